@@ -1,0 +1,1 @@
+"""Data sets, file readers and text features. Nothing here knows the models."""

@@ -1,0 +1,1 @@
+"""Scores for maps, clusterings and disentangled codes, on plain arrays."""

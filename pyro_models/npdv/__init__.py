@@ -1,0 +1,1 @@
+"""Nonparametric Bayesian deep visualization."""

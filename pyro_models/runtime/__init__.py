@@ -1,0 +1,1 @@
+"""What both models need to train: devices, seeds, progress, history and storage."""

@@ -1,0 +1,81 @@
+"""Saved models and checkpoints: safetensors beside versioned JSON. Loading never runs code."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor
+
+from pyro_models import __version__
+from pyro_models.errors import InputError
+
+FORMAT_VERSION = 1
+_MANIFEST = "model.json"
+
+
+def save_folder(
+    folder: str | os.PathLike[str], kind: str, config: Mapping[str, Any], tensors: Mapping[str, Tensor]
+) -> None:
+    """Write `config` and `tensors`, so that a crash at any moment leaves the old model or the new one.
+
+    The weights are named by their checksum, and the manifest that points to them is replaced last.
+    """
+    folder = Path(folder)
+    weights = safetensors.torch.save({k: v.detach().cpu().contiguous().clone() for k, v in tensors.items()})
+    digest = hashlib.sha256(weights).hexdigest()
+    manifest = {
+        "kind": kind,
+        "format_version": FORMAT_VERSION,
+        "library_version": __version__,
+        "weights_sha256": digest,
+        "config": config,
+    }
+    text = json.dumps(manifest, indent=1)
+    folder.mkdir(parents=True, exist_ok=True)
+    _replace(_weights_path(folder, digest), weights)
+    _replace(folder / _MANIFEST, text.encode())
+    for path in folder.glob(f"weights-{'[0-9a-f]' * 12}.safetensors"):
+        if path != _weights_path(folder, digest):
+            path.unlink()
+
+
+def load_folder(folder: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Read what `save_folder` wrote: the config, and the tensors on the CPU."""
+    folder = Path(folder)
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        found, version = manifest["kind"], int(manifest["format_version"])
+    except OSError as error:
+        raise InputError(f"{folder} is not a saved model: {_MANIFEST}: {error.strerror}") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{folder / _MANIFEST} is damaged or is not a model's manifest") from None
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format version {version}, and this release reads up to {FORMAT_VERSION}; "
+            "upgrade pyro-npdv"
+        )
+    if found != kind:
+        raise InputError(f"{folder} holds a saved {found}, not a saved {kind}")
+    digest = str(manifest.get("weights_sha256"))
+    path = _weights_path(folder, digest)
+    weights = path.read_bytes() if path.is_file() else b""
+    if hashlib.sha256(weights).hexdigest() != digest or "config" not in manifest:
+        raise InputError(f"{folder} is incomplete: {path.name} is missing, truncated or altered")
+    return manifest["config"], safetensors.torch.load(weights)
+
+
+def _weights_path(folder: Path, digest: str) -> Path:
+    return folder / f"weights-{digest[:12]}.safetensors"
+
+
+def _replace(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
