@@ -1,0 +1,63 @@
+"""What every loader and reader returns."""
+
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyro_models.errors import InputError
+
+if TYPE_CHECKING:
+    from pyro_models.data.featurizers import Featurizer
+
+Matrix: TypeAlias = Any
+"""A NumPy array or a SciPy CSR matrix. SciPy has no type annotations."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """N rows to be mapped, in the order of their source.
+
+    features: (N, D), dense or CSR, with NaN for a missing cell.
+    ids: (N,) names of the rows. None stands for their numbers, from 0.
+    labels: (N,) readable class names, for scoring only. An empty string is a row without a label.
+    empty: (N,) True for a text with no usable word, whose features are all zero.
+    term_counts: (N, len(vocabulary)) CSR word counts, for keywords.
+    featurizer: turns new texts, or the columns of a new file, into the same features.
+    notes: what was read, a line each.
+    """
+
+    name: str
+    features: Matrix
+    ids: list[str] | None = None
+    labels: NDArray[np.str_] | None = None
+    texts: list[str] | None = None
+    feature_names: list[str] | None = None
+    empty: NDArray[np.bool_] | None = None
+    term_counts: Matrix | None = None
+    vocabulary: list[str] | None = None
+    featurizer: "Featurizer | None" = None
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return int(self.features.shape[0])
+
+    def sample(self, limit: int | None, seed: int = 0) -> "Dataset":
+        """At most `limit` rows, drawn at random and kept in order. Their ids say which they are."""
+        if limit is not None and (not isinstance(limit, Integral) or limit < 1):
+            raise InputError(f"limit must be a whole number of at least 1, not {limit!r}")
+        if limit is None or limit >= len(self):
+            return self
+        rows = np.sort(np.random.default_rng(seed).choice(len(self), limit, replace=False))
+        return replace(
+            self,
+            features=self.features[rows],
+            ids=[str(row) if self.ids is None else self.ids[row] for row in rows],
+            labels=None if self.labels is None else self.labels[rows],
+            texts=None if self.texts is None else [self.texts[row] for row in rows],
+            empty=None if self.empty is None else self.empty[rows],
+            term_counts=None if self.term_counts is None else self.term_counts[rows],
+            notes=[*self.notes, f"Kept a random {limit:,} of the {len(self):,} rows."],
+        )

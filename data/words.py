@@ -1,0 +1,76 @@
+"""From texts in any script to word counts."""
+
+import re
+import unicodedata
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+import numpy as np
+import regex
+from scipy import sparse
+
+from pyro_models.data.dataset import Matrix
+
+# Korean has spaces, but joins particles to its words, so it too is better served by pairs of characters.
+_UNSPACED = "".join(
+    rf"\p{{Script_Extensions={script}}}"
+    for script in ["Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar"]
+)
+_LETTER = r"[\p{L}\p{M}]"
+_WORD_OR_RUN = regex.compile(rf"(?V1)([{_LETTER}--[{_UNSPACED}]]{{3,}})|([{_LETTER}&&[{_UNSPACED}]]+)")
+_ASCII_WORD = re.compile("[a-z]{3,}")
+_ADDRESS = re.compile(r"(?:https?://|www\.)[!-~]+|(?<![a-z0-9_.+-])[a-z0-9_.+-]+@[a-z0-9.-]+")
+_NEGATION = re.compile(r"(?<![a-z])[a-z]+n['\u2019]t\b")
+
+# Common in narrative and news, silent on the topic, and missing from scikit-learn's list.
+_MORE_STOP_WORDS = """
+    said say says saying told asked did does doing just like got gets getting going went came come
+    let mrs miss shall yes really quite
+"""
+
+
+@cache
+def stop_words() -> frozenset[str]:
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    return frozenset(ENGLISH_STOP_WORDS).union(_MORE_STOP_WORDS.split())
+
+
+def split_words(text: str) -> list[str]:
+    """Lower-case words of three letters or more, less web addresses and contractions such as "didn't".
+
+    Scripts written without spaces give overlapping pairs of characters.
+    """
+    text = unicodedata.normalize("NFKC", text).lower()
+    if "@" in text or "://" in text or "www." in text:
+        text = _ADDRESS.sub(" ", text)
+    if "n't" in text or "n\u2019t" in text:
+        text = _NEGATION.sub(" ", text)
+    if text.isascii():
+        return _ASCII_WORD.findall(text)
+    words = []
+    for word, run in _WORD_OR_RUN.findall(text):
+        if word:
+            words.append(word)
+        else:
+            characters = regex.findall(r"\X", run)
+            words += ["".join(characters[i : i + 2]) for i in range(max(1, len(characters) - 1))]
+    return words
+
+
+def count_words(texts: Iterable[str], vocabulary: Sequence[str] | None = None) -> tuple[Matrix, list[str]]:
+    """CSR counts (texts x words) and the words: those given, or else all but stop words, sorted."""
+    column = {word: index for index, word in enumerate(vocabulary or ())}
+    ignored = stop_words() if vocabulary is None else frozenset()
+    columns, values, row_ends = array("i"), array("i"), [0]
+    for text in texts:
+        for word, count in Counter(split_words(text)).items():
+            if word in column or (vocabulary is None and word not in ignored):
+                columns.append(column.setdefault(word, len(column)))
+                values.append(count)
+        row_ends.append(len(columns))
+    counts = sparse.csr_matrix((values, columns, row_ends), (len(row_ends) - 1, len(column)), dtype=np.int32)
+    words = sorted(column) if vocabulary is None else list(vocabulary)
+    return counts[:, [column[word] for word in words]].sorted_indices(), words
