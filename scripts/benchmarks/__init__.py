@@ -1,0 +1,1 @@
+"""What the benchmark and the experiments are made of. Not part of the installed package."""
