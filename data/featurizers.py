@@ -5,15 +5,16 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from pyro_models.data.table_features import TableFeaturizer
 from pyro_models.data.text_features import TextFeaturizer
 from pyro_models.errors import InputError
 
-Featurizer: TypeAlias = TextFeaturizer
+Featurizer: TypeAlias = TextFeaturizer | TableFeaturizer
 
 
 def restore_featurizer(config: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Featurizer:
     """The inverse of `config, arrays = featurizer.state()`."""
-    kinds: dict[str, type[Featurizer]] = {TextFeaturizer.kind: TextFeaturizer}
+    kinds: dict[str, type[Featurizer]] = {kind.kind: kind for kind in (TextFeaturizer, TableFeaturizer)}
     try:
         return kinds[config["kind"]].from_state(config, arrays)
     except KeyError as error:

@@ -1,5 +1,6 @@
 """From texts in any script to word counts."""
 
+import html
 import re
 import unicodedata
 from array import array
@@ -22,6 +23,7 @@ _LETTER = r"[\p{L}\p{M}]"
 _WORD_OR_RUN = regex.compile(rf"(?V1)([{_LETTER}--[{_UNSPACED}]]{{3,}})|([{_LETTER}&&[{_UNSPACED}]]+)")
 _ASCII_WORD = re.compile("[a-z]{3,}")
 _ADDRESS = re.compile(r"(?:https?://|www\.)[!-~]+|(?<![a-z0-9_.+-])[a-z0-9_.+-]+@[a-z0-9.-]+")
+_MARKUP = re.compile(r"</?[a-z][a-z0-9]*(?: [^<>=]{0,40}=[^<>]{0,500})? ?/?>")
 _NEGATION = re.compile(r"(?<![a-z])[a-z]+n['\u2019]t\b")
 
 # Common in narrative and news, silent on the topic, and missing from scikit-learn's list.
@@ -39,11 +41,11 @@ def stop_words() -> frozenset[str]:
 
 
 def split_words(text: str) -> list[str]:
-    """Lower-case words of three letters or more, less web addresses and contractions such as "didn't".
+    """Lower-case words of three letters or more, less HTML, web addresses and words such as "didn't".
 
     Scripts written without spaces give overlapping pairs of characters.
     """
-    text = unicodedata.normalize("NFKC", text).lower()
+    text = _MARKUP.sub(" ", unicodedata.normalize("NFKC", html.unescape(text)).lower())
     if "@" in text or "://" in text or "www." in text:
         text = _ADDRESS.sub(" ", text)
     if "n't" in text or "n\u2019t" in text:

@@ -1,0 +1,25 @@
+"""How much is read. Sizes are checked from a file's own header, or as it streams in."""
+
+from pyro_models.errors import InputError
+
+MAX_BYTES = 2 * 2**30
+MAX_ROWS = 2_000_000
+MAX_COLUMNS = 1_000_000
+MAX_CELLS = 250_000_000
+
+
+def check_bytes(size: int, what: str = "the file") -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{what} is over the limit of {MAX_BYTES / 2**30:g} GiB; save a part of it")
+
+
+def check_shape(rows: int, columns: int, stored: int | None = None) -> None:
+    """`stored` is the number of values that a sparse matrix holds."""
+    cells = rows * columns if stored is None else stored
+    for what, count, limit in [
+        ("rows", rows, MAX_ROWS),
+        ("columns", columns, MAX_COLUMNS),
+        ("cells", cells, MAX_CELLS),
+    ]:
+        if count > limit:
+            raise InputError(f"{count:,} or more {what} are over the limit of {limit:,}; save a part of it")

@@ -1,0 +1,86 @@
+"""What the user asked to be read, and how the names they give are matched."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyro_models.data.featurizers import Featurizer
+from pyro_models.data.table_features import TableFeaturizer
+from pyro_models.data.text_features import TextFeaturizer
+from pyro_models.errors import InputError
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `read_input`. Readers leave the path out of their errors: it is added for them."""
+
+    path: Path
+    text_column: str | None = None
+    label_column: str | None = None
+    featurizer: Featurizer | None = None
+
+    @property
+    def name(self) -> str:
+        return Path(self.path.absolute().name.removesuffix(".gz")).stem
+
+    def known_names(self) -> set[str]:
+        """Keys of the names that the header is expected to hold."""
+        names = [self.text_column, self.label_column]
+        if isinstance(self.featurizer, TextFeaturizer):
+            names.append(self.featurizer.column)
+        elif self.featurizer is not None:
+            names += self.featurizer.columns or []
+        # A number may be a position instead.
+        return {name_key(name) for name in names if name and not name.isdecimal()}
+
+    def text_featurizer(self) -> TextFeaturizer | None:
+        if isinstance(self.featurizer, TableFeaturizer):
+            raise InputError("this is read as text, but the model was fitted to numbers")
+        return self.featurizer
+
+    def table_featurizer(self) -> TableFeaturizer | None:
+        if isinstance(self.featurizer, TextFeaturizer):
+            raise InputError("this holds numbers, but the model was fitted to text")
+        return self.featurizer
+
+    def refuse_columns(self, what: str) -> None:
+        for column in (self.text_column, self.label_column):
+            if column is not None:
+                raise InputError(f"there is no column {column!r}: {what} has no named columns")
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ in case, spacing or the way accents are stored."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    """Positions by exact name, or else by name in any case."""
+    exact = {name: index for index, name in enumerate(names)}
+    loose: dict[str, list[int]] = {}
+    for index, name in enumerate(names):
+        loose.setdefault(name_key(name), []).append(index)
+
+    def find(name: str) -> int:
+        matches = [exact[name]] if name in exact else loose.get(name_key(name), [])
+        if len(matches) > 1:
+            raise InputError(f"{name!r} could be any of the columns {listed([names[i] for i in matches])}")
+        if not matches:
+            raise InputError(f"there is no column {name!r}; the columns are {listed(names, 12) or 'none'}")
+        return matches[0]
+
+    return [find(name) for name in wanted]
+
+
+def find_column(wanted: str, names: Sequence[str]) -> int:
+    """As `find_columns`, but a number that is no name counts the columns from 1."""
+    if wanted not in names and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return int(wanted) - 1
+    return find_columns([wanted], names)[0]
+
+
+def listed(items: Sequence[object], most: int = 8) -> str:
+    """For a message of one line: "a, b, c and 97 more"."""
+    shown = ", ".join(" ".join(str(item).split())[:60] for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

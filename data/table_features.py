@@ -1,0 +1,102 @@
+"""Columns of numbers as features, on scales at which none swamps the others."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pyro_models.data.dataset import Matrix
+from pyro_models.errors import InputError
+
+WIDE = 50
+"""From this many varying columns on, some may be nearly constant although all share a unit."""
+WIDE_COUNTS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class TableFeaturizer:
+    """(values - offset) / scale, for the columns that the fitted file gave.
+
+    columns: their names, or None for an array without names.
+    categories: for columns of categories, the values that each become a column of 0 and 1.
+    """
+
+    kind: ClassVar[str] = "table"
+    columns: list[str] | None
+    offset: NDArray[np.float64]
+    scale: NDArray[np.float64]
+    categories: dict[str, list[str]] = field(default_factory=dict)
+
+    @classmethod
+    def unscaled(cls, columns: list[str] | None, width: int) -> "TableFeaturizer":
+        return cls(columns, np.zeros(width), np.ones(width))
+
+    @classmethod
+    def fit(cls, values: Matrix, columns: list[str] | None) -> "TableFeaturizer":
+        """Standardise the columns, unless they seem to share a unit. Sparse matrices always do."""
+        if sparse.issparse(values) or share_a_unit(values):
+            return cls.unscaled(columns, values.shape[1])
+        varies = _ranges(values) > 0
+        offset, scale = np.zeros(len(varies)), np.ones(len(varies))
+        offset[varies] = np.nanmean(values[:, varies], axis=0, dtype=np.float64)
+        offset[~varies] = np.nan_to_num(np.fmax.reduce(values[:, ~varies], axis=0))
+        scale[varies] = np.nanstd(values[:, varies], axis=0, dtype=np.float64)
+        return cls(columns, offset, scale)
+
+    @property
+    def standardises(self) -> bool:
+        return bool(self.offset.any() or (self.scale != 1).any())
+
+    def transform(self, values: Matrix) -> Matrix:
+        """Scale a matrix whose columns are the fitted ones, in order."""
+        if values.shape[1] != len(self.scale):
+            raise InputError(f"expected {len(self.scale):,} columns, as in the fit, not {values.shape[1]:,}")
+        if not self.standardises:
+            return values
+        return ((values.toarray() if sparse.issparse(values) else values) - self.offset) / self.scale
+
+    def state(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        """A config for JSON, and arrays for safetensors."""
+        config = {"kind": self.kind, "columns": self.columns, "categories": self.categories}
+        return config, {"offset": self.offset, "scale": self.scale}
+
+    @classmethod
+    def from_state(cls, config: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> "TableFeaturizer":
+        return cls(config["columns"], arrays["offset"], arrays["scale"], dict(config["categories"]))
+
+
+def share_a_unit(values: NDArray[Any]) -> bool:
+    """Whether the columns' relative scale looks meaningful, as that of pixels, genes or coordinates is."""
+    ranges = _ranges(values)
+    varies = ranges > 0
+    if not varies.any():
+        return True
+    if varies.sum() < WIDE:
+        spreads = np.nanstd(values[:, varies], axis=0, dtype=np.float64)
+        return bool(spreads.max() <= min(3 * np.median(spreads), 5 * spreads.min()))
+    # A pixel at the border seldom varies, but has the same range as the others when it does.
+    if ranges.max() <= 10 * np.quantile(ranges[varies], 0.25):
+        return True
+    return bool(varies.sum() >= WIDE_COUNTS and np.nanmin(values) == 0 and np.mean(values == 0) > 0.5)
+
+
+def describe_numbers(values: Matrix, featurizer: TableFeaturizer) -> list[str]:
+    """Notes on the scaling, on missing cells and on constant columns."""
+    notes = [
+        "The columns differ in scale, so each was standardised."
+        if featurizer.standardises
+        else "The columns were left on their own scale."
+    ]
+    if missing := np.isnan(values.data if sparse.issparse(values) else values).sum():
+        notes.append(f"Missing cells: {missing:,}.")
+    if not sparse.issparse(values) and len(values) > 1 and (constant := np.sum(_ranges(values) == 0)):
+        notes.append(f"Constant columns: {constant:,}.")
+    return notes
+
+
+def _ranges(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Largest minus smallest value of each column; NaN for one without values."""
+    return np.asarray(np.fmax.reduce(values, axis=0) - np.fmin.reduce(values, axis=0), dtype=np.float64)
