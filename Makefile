@@ -10,7 +10,7 @@ install: $(VENV)/.installed
 demo: install
 	$(BIN)/python scripts/fit_npdv.py --dataset digits --out runs/digits
 
-test: install
+test: install $(VENV)/.oracle
 	$(BIN)/python -m pytest
 
 lint: install
@@ -23,4 +23,9 @@ $(BIN)/python:
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".[test,lint]"
+	touch $@
+
+# The metrics' reference, for tests only. Its own requirements (TensorFlow) are not needed.
+$(VENV)/.oracle: constraints.txt | $(BIN)/python
+	$(INSTALL) --no-deps disentanglement-lib
 	touch $@
