@@ -65,7 +65,7 @@ def text_dataset(
     if featurizer is not None:
         features, note = featurizer.transform(texts), "those of the saved model"
     elif not vocabulary:
-        raise InputError(f"{name} has no usable word: all are stop words, numbers or under three letters")
+        raise InputError("no text has a usable word: all are stop words, numbers or under three letters")
     elif needs_context(counts):
         vectors = context_vectors(counts, documents)
         featurizer = TextFeaturizer(vocabulary, inverse_document_frequency(counts), vectors)

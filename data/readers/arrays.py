@@ -86,7 +86,7 @@ def _load(file: IO[bytes]) -> NDArray[Any]:
         raise InputError(
             "it holds Python objects, which could run code when read; save plain numbers or text"
         )
-    limits.check_shape(math.prod(shape[:1]), math.prod(shape[1:]))
+    limits.check_shape(math.prod(shape[:1]), math.prod(shape[1:]) * len(dtype.names or [None]))
     limits.check_bytes(math.prod(shape) * dtype.itemsize, "the array")
     file.seek(0)
     return np.lib.format.read_array(file, allow_pickle=False)

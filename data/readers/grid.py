@@ -46,8 +46,8 @@ def table_from_grid(grid: Iterable[list[str]], known: set[str], separator: str |
         raise InputError("it has a header but no rows of data")
     # R leaves the column of row names out of the header.
     names = [""] * (width - len(header)) + header
-    kept = [i for i in range(width) if names[i].strip() or any(columns[i].unique().to_pylist())]
-    names = distinct_names(names)
+    in_use = [i for i in range(width) if names[i].strip() or any(columns[i].unique().to_pylist())]
+    kept = slice(min(in_use, default=0), max(in_use, default=0) + 1)  # Without empty margins.
 
     notes = [] if header else ["No header was found, so the columns are numbered."]
     for reason, where in skipped.items():
@@ -55,9 +55,7 @@ def table_from_grid(grid: Iterable[list[str]], known: set[str], separator: str |
             notes.append(f"Skipped, {reason}: row{'s' * (len(inside) > 1)} {listed(inside)}.")
     if short:
         notes.append(f"Rows with too few fields, whose last cells count as missing: {listed(short)}.")
-    return Table(
-        [names[i] for i in kept], [columns[i] for i in kept], numbers, bool(header), separator, notes
-    )
+    return Table(distinct_names(names[kept]), columns[kept], numbers, bool(header), separator, notes)
 
 
 def _without_blanks(grid: Iterable[list[str]], skipped: dict[str, list[int]]) -> Iterator[Numbered]:

@@ -35,7 +35,8 @@ def read_h5ad(request: Request) -> Dataset:
         raise InputError(f"X has shape {values.shape}, for {len(cells)} rows of obs and {len(genes)} of var")
 
     data = matrix_dataset(values, request, distinct_names([str(name) for name in genes.index]))
-    others, labels, notes = [str(name) for name in cells.columns], None, []
+    others, labels = [str(name) for name in cells.columns], None
+    notes: list[str] = []
     if request.label_column is not None:
         label = others.pop(find_columns([request.label_column], others)[0])
         labels, notes = read_labels(label, cells[label].astype(object).fillna("").tolist())

@@ -31,7 +31,9 @@ def find_header(rows: Sequence[Row], known: set[str]) -> tuple[int | None, int]:
         row, below = rows[position], rows[position + 1 :]
         if any(name_key(cell) in known for cell in row):
             return True
-        return _names_values(row, below, value_columns) if value_columns else _names_texts(row, below)
+        if not value_columns or (value_columns == [0] and not row[0].strip()):  # Or only a saved index.
+            return _names_texts(row, below)
+        return _names_values(row, below, value_columns)
 
     # Titles and export details are narrower than the table. An index column has no name.
     start = next(
@@ -42,7 +44,7 @@ def find_header(rows: Sequence[Row], known: set[str]) -> tuple[int | None, int]:
     if is_header(start):
         # Group names above the header and units below it repeat themselves or leave gaps.
         end = start + 1
-        while end < min(start + 3, len(rows)) and _has_only_words(rows[end], value_columns):
+        while end < min(start + 3, len(rows)) and _is_heading(rows[end], value_columns):
             end += 1
         return max(range(start, end), key=lambda position: len(set(rows[position]) - {""})), end
     # What is above may be data with missing cells, and above that a header that lacks some names.
@@ -70,6 +72,11 @@ def _cells(row: Row, columns: Sequence[int]) -> list[str]:
 def _has_only_words(row: Row, value_columns: Sequence[int]) -> bool:
     cells = _cells(row, value_columns)
     return bool(cells) and not any(is_value(cell) or cell.split()[-1][0].isdigit() for cell in cells)
+
+
+def _is_heading(row: Row, value_columns: Sequence[int]) -> bool:
+    """A further row of names or units. A dash is the unit of a plain number, or rules the header off."""
+    return _has_only_words(row, value_columns) or set("".join(row).replace(" ", "")) == {"-"}
 
 
 def _names_values(row: Row, below: Sequence[Row], value_columns: Sequence[int]) -> bool:

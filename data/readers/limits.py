@@ -6,6 +6,8 @@ MAX_BYTES = 2 * 2**30
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 1_000_000
 MAX_CELLS = 250_000_000
+MAX_MAGNITUDE = 1e150
+"""Beyond this, sums of squares overflow, so a value counts as infinite."""
 
 
 def check_bytes(size: int, what: str = "the file") -> None:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from pyro_models.data.dataset import Dataset, Matrix
+from pyro_models.data.readers.limits import MAX_MAGNITUDE
 from pyro_models.data.readers.request import Request, find_columns
 from pyro_models.data.table_features import TableFeaturizer, describe_numbers
 from pyro_models.errors import InputError
@@ -40,7 +41,9 @@ def matrix_dataset(values: Matrix, request: Request, names: list[str] | None = N
 
 
 def _refuse_infinity(values: Matrix, names: list[str] | None) -> None:
-    infinite = np.isinf(values.data if sparse.issparse(values) else values)
+    cells = values.data if sparse.issparse(values) else values
+    largest = min(MAX_MAGNITUDE, float(np.finfo(cells.dtype).max))
+    infinite = (cells > largest) | (cells < -largest)
     if not infinite.any():
         return
     first = int(infinite.argmax())

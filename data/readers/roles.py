@@ -1,15 +1,18 @@
 """What each column of a table is, judged by its name and its values."""
 
 import re
+from collections import Counter
 from enum import Enum
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pyro_models.data.readers.cells import is_date, is_missing
+from pyro_models.data.readers.limits import MAX_MAGNITUDE
 from pyro_models.data.readers.numeric import Numbers
-from pyro_models.data.readers.table import Table
+from pyro_models.data.readers.table import Column, Table
 
 SAMPLE_CELLS = 500
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")
@@ -44,20 +47,20 @@ _EVENT_WORDS = _words("time at on created updated modified born joined start end
 
 def assign_roles(table: Table, numbers: list[Numbers]) -> list[Role]:
     roles = [_role(table, index, column) for index, column in enumerate(numbers)]
-    # A lone column of codes among measurements is a class, if the file is sorted by it or it is an
-    # unnamed first or last column. Among many such columns, as in a survey, it is one more answer.
+    # A column of codes is a class if the file is sorted by it, or if it is an unnamed first or last
+    # column. Among many with the same codes, as in a survey, it is just one more answer.
     numeric = [index for index, role in enumerate(roles) if role is Role.NUMBERS]
-    coded = [index for index in numeric if _is_coded(numbers[index].values)]
-    if len(numeric) > 2 and len(coded) <= max(1, len(numeric) / 10):
-        for index in coded:
-            values = numbers[index].values
-            in_blocks = np.count_nonzero(np.diff(values)) + 1 == len(np.unique(values))
-            if in_blocks or (not table.has_header and index in (numeric[0], numeric[-1])):
-                roles[index] = Role.LABEL
+    coded = {index: codes for index in numeric if (codes := _codes(numbers[index].values))}
+    alike = Counter(coded.values())
+    for index, codes in coded.items():
+        in_blocks = np.count_nonzero(np.diff(numbers[index].values)) + 1 == len(codes)
+        at_edge = not table.has_header and index in (numeric[0], numeric[-1])
+        if (in_blocks or at_edge) and len(numeric) > 2 and alike[codes] <= max(1, len(numeric) / 10):
+            roles[index] = Role.LABEL
     return roles
 
 
-def _name_words(name: str) -> list[str]:
+def name_words(name: str) -> list[str]:
     """Both PassengerId and passenger_id give passenger, id."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [name]
 
@@ -66,21 +69,20 @@ def _role(table: Table, index: int, numbers: Numbers) -> Role:
     values = numbers.values[~np.isnan(numbers.values)]
     if not len(values) and not len(numbers.unreadable):
         return Role.EMPTY
-    words, column = _name_words(table.names[index]), table.columns[index]
-    strays = column.take(numbers.unreadable[:: max(1, len(numbers.unreadable) // SAMPLE_CELLS)]).to_pylist()
+    words, column = name_words(table.names[index]), table.columns[index]
+    sample = numbers.unreadable[:: max(1, len(numbers.unreadable) // SAMPLE_CELLS)]
+    strays = [column[row].as_py() for row in sample.tolist()]
     if len(values) <= len(numbers.unreadable):
         return _role_of_strings(words, [cell.strip() for cell in strays if not is_missing(cell)])
 
-    whole = bool(np.all(np.round(values) == values) and np.isfinite(values).all())
+    whole = bool(np.all(np.round(values) == values) and abs(values).max() <= MAX_MAGNITUDE)
     unnamed_first = index == 0 and table.has_header and table.names[0] == "column 1"
     if _is_date(words, values, whole=whole):
         return Role.DATE
     if unnamed_first or (whole and (_names_identifier(words) or _is_serial(words, values))):
         return Role.IDENTIFIER
-    if whole and pa.types.is_large_string(column.type):
-        start = [cell.strip() for cell in column[:SAMPLE_CELLS].to_pylist()]
-        if any(re.fullmatch(r"0\d{3,}", cell) for cell in start):
-            return Role.IDENTIFIER
+    if whole and _has_leading_zeros(column):
+        return Role.IDENTIFIER
     few_codes = whole and len(np.unique(values)) <= min(100, max(2, len(values) / 5))
     if words in (["label"], ["target"]) or (whole and words[-1] in _LABEL_WORDS):
         return Role.LABEL
@@ -110,6 +112,12 @@ def _names_identifier(words: list[str]) -> bool:
     return words[0] == "unnamed" or _IDENTIFIER_NAMES.issuperset(words)
 
 
+def _has_leading_zeros(column: Column) -> bool:
+    if not pa.types.is_large_string(column.type):
+        return False
+    return bool(pc.any(pc.match_substring_regex(column[:SAMPLE_CELLS], r"^0\d{3,}\s*$")).as_py())
+
+
 def _is_serial(words: list[str], values: NDArray[np.float64]) -> bool:
     """Whole numbers that never repeat, where measurements would."""
     count, span = len(values), np.ptp(values) + 1
@@ -124,7 +132,7 @@ def _is_serial(words: list[str], values: NDArray[np.float64]) -> bool:
 def _is_date(words: list[str], values: NDArray[np.float64], *, whole: bool) -> bool:
     """Dates as numbers: years, 20240131, a spreadsheet's serial days, or seconds since 1970."""
     low, high = values.min(), values.max()
-    if _DATE_WORDS & {words[0], words[-1]} and low >= 1000:
+    if _DATE_WORDS & {words[0], words[-1]} and (low >= 1000 or len(words) == 1):
         return True
     if _EVENT_WORDS & {words[0], words[-1]} and (low >= 1e9 or 25_000 < low <= high < 55_000):
         return True
@@ -134,12 +142,16 @@ def _is_date(words: list[str], values: NDArray[np.float64], *, whole: bool) -> b
         return True
     if words in (["month"], ["day"], ["weekday"]) and 0 <= low <= high <= 31:
         return True
+    if not 19e6 < low <= high < 21e6:
+        return False
     month, day = values // 100 % 100, values % 100
-    return bool(19e6 < low <= high < 21e6 and np.all((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)))
+    return bool(np.all((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)))
 
 
-def _is_coded(values: NDArray[np.float64]) -> bool:
-    """0, 1, 2, ... or 1, 2, 3, ..., each many times over."""
-    codes = np.unique(values)
-    counted = codes[0] in (0, 1) and bool(np.all(np.diff(codes) == 1))
-    return counted and 2 <= len(codes) <= min(50, len(values) / 10)
+def _codes(values: NDArray[np.float64]) -> range | None:
+    """The values, if they are 0, 1, 2, ... or 1, 2, 3, ..., each many times over."""
+    found = np.unique(values)
+    if found[0] not in (0, 1) or not 2 <= len(found) <= min(50, len(values) / 10):
+        return None
+    codes = range(int(found[0]), int(found[0]) + len(found))
+    return codes if np.array_equal(found, codes) else None

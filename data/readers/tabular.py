@@ -11,7 +11,7 @@ from pyro_models.data.readers.cells import is_missing
 from pyro_models.data.readers.labels import as_name, read_labels
 from pyro_models.data.readers.numeric import Numbers, read_numbers
 from pyro_models.data.readers.request import Request, find_column, find_columns, listed, name_key
-from pyro_models.data.readers.roles import Role, assign_roles
+from pyro_models.data.readers.roles import Role, assign_roles, name_words
 from pyro_models.data.readers.table import Table
 from pyro_models.data.table_features import TableFeaturizer, describe_numbers
 from pyro_models.data.text_features import TextFeaturizer, text_dataset
@@ -25,7 +25,8 @@ FEW_NUMBERS = 2
 def table_dataset(table: Table, request: Request) -> Dataset:
     numbers = read_numbers(table)
     roles = dict(enumerate(assign_roles(table, numbers)))
-    labels, label_notes = None, []
+    labels = None
+    label_notes: list[str] = []
     if request.label_column is not None:
         label = find_column(request.label_column, table.names)
         labels, label_notes = read_labels(table.names[label], table.strings(label))
@@ -132,7 +133,7 @@ def _checked(table: Table, column: int, numbers: Numbers) -> NDArray[np.float64]
             f"{table.cell(numbers.doubtful, column)}, whose mark may stand for decimals or for thousands; "
             "save the file without thousands separators, or with equal decimals throughout"
         )
-    if len(infinite := np.flatnonzero(np.isinf(numbers.values))):
+    if len(infinite := np.flatnonzero(abs(numbers.values) > limits.MAX_MAGNITUDE)):
         raise InputError(
             f"{table.cell(infinite[0], column)}, which is infinite; correct it or leave it empty"
         )
@@ -150,10 +151,13 @@ def _one_hot(cells: list[str], known: list[str]) -> NDArray[np.float32]:
 
 
 def _ids(table: Table, roles: dict[int, Role]) -> list[str] | None:
-    """The first identifier column that tells all rows apart. A saved index comes last."""
-    candidates = _having(Role.IDENTIFIER, roles)
+    """An identifier column that tells all rows apart: by preference one called id, and no saved index."""
     saved_index = ("column 1", "Unnamed: 0", "__index_level_0__") if table.has_header else ()
-    for index in sorted(candidates, key=lambda index: table.names[index] in saved_index):
+
+    def preference(index: int) -> tuple[bool, bool]:
+        return "id" not in name_words(table.names[index]), table.names[index] in saved_index
+
+    for index in sorted(_having(Role.IDENTIFIER, roles), key=preference):
         ids = [as_name(cell) for cell in table.strings(index)]
         if len(set(ids) - {""}) == len(ids):
             return ids

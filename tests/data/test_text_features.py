@@ -39,6 +39,7 @@ RUNNING_TOPICS = np.repeat(np.random.default_rng(1).integers(8, size=120), 20)
     [
         ("We didn't win; they WON in 1961.", ["win", "they", "won"]),
         ("see https://example.org/page or ann@example.org today", ["see", "today"]),
+        ('<span class="big">caf&eacute;</span> if one < two', ["café", "one", "two"]),
         ("Größe cafe\u0301 ﬁnal", ["größe", "café", "final"]),
         ("Привет, мир", ["привет", "мир"]),
         ("हिन्दी भाषा", ["हिन्दी", "भाषा"]),
@@ -64,7 +65,7 @@ def test_tfidf_equals_scikit_learns():
 
 
 def test_texts_without_any_word_are_refused():
-    with pytest.raises(InputError, match="notes has no usable word"):
+    with pytest.raises(InputError, match="no text has a usable word"):
         text_dataset("notes", ["", "it is", "42"])
 
 
