@@ -74,7 +74,7 @@ class ArrayImages(ImageSet):
     def _read(self, indices: NDArray[Any]) -> NDArray[Any]:
         rows = np.ascontiguousarray(self.pixels[indices])
         mapping = self.pixels.base
-        if isinstance(mapping, mmap.mmap) and self.pixels.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):  # type: ignore[attr-defined]
+        if isinstance(mapping, mmap.mmap) and self.pixels.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
             # Pages once read would count towards this process for good. They stay in the system's cache.
             mapping.madvise(mmap.MADV_DONTNEED)
         return rows
@@ -102,7 +102,7 @@ def _as_array(pixels: Any) -> NDArray[Any]:
         pixels = pixels.detach().cpu()
         pixels = (pixels.float() if pixels.dtype == torch.bfloat16 else pixels).numpy()
     try:
-        array = np.asanyarray(pixels)
+        array: NDArray[Any] = np.asanyarray(pixels)
     except ValueError:
         raise InputError("the images differ in size; resize them, or read them with read_images") from None
     if array.dtype.kind not in "buif":

@@ -69,7 +69,7 @@ def _read_pictures(path: Path, side: int) -> PictureImages:
     pixels = np.empty((len(pictures), height, width, 3 if colour else 1), np.uint8)
     for row in reversed(pixels):
         resized = Image.fromarray(pictures.pop()).resize((width, height), Image.Resampling.BILINEAR)
-        row[:] = np.atleast_3d(resized.convert("RGB" if colour else "L"))
+        row[:] = np.atleast_3d(np.asarray(resized.convert("RGB" if colour else "L")))
     images = PictureImages(pixels, f"pictures in {path}", like=PixelFormat("uint8", 255, 3), scan=False)
     images.names, images.skipped = names, skipped
     return images

@@ -45,7 +45,7 @@ def open_zip(path: Path) -> zipfile.ZipFile:
 
 
 def decode_all(files: Sequence[PictureFile], skipped: list[str]) -> Iterator[tuple[str, Image.Image]]:
-    """Yield each readable picture upright, as 8-bit grey or RGB. The others are named and put in `skipped`."""
+    """Yield each readable picture upright, as 8-bit grey or RGB. Name the rest, and add to `skipped`."""
     for file in files:
         try:
             with file.open() as stream, warnings.catch_warnings():
