@@ -1,0 +1,107 @@
+"""Model and guide, assembled from their parts and checked against each other."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import NamedTuple
+
+import torch
+from pyro import poutine
+from torch import Tensor, nn
+
+from pyro_models.data.images import conform
+from pyro_models.errors import InputError
+from pyro_models.protovae.disco import DisCoNetworks
+from pyro_models.protovae.divergence import kl_per_latent
+from pyro_models.protovae.guide import AmortisedGuide, DiagonalGuide, PriorSitesGuide, VAEGuide
+from pyro_models.protovae.model import Batch, StandardNormal, VAEModel, mean_images
+from pyro_models.protovae.networks import ConvDecoder, ConvEncoder, ConvTrunk
+from pyro_models.protovae.objective import Objective, Sizes
+
+
+class Parts(NamedTuple):
+    """The user's replacements; None stands for the default."""
+
+    encoder: nn.Module | None = None
+    decoder: nn.Module | None = None
+    prior: nn.Module | None = None
+    guide: AmortisedGuide | None = None
+
+
+class Autoencoder(nn.Module):
+    """Every network of a fit. The parts are copied, so the user's own objects are never trained."""
+
+    def __init__(self, sizes: Sizes, objective: Objective, parts: Parts, device: torch.device) -> None:
+        super().__init__()
+        if parts.encoder is not None and parts.guide is not None:
+            raise InputError("give an encoder or a guide, not both: a guide brings its own encoder")
+        own = deepcopy(parts)
+
+        def build_decoder(inputs: int) -> nn.Module:
+            return own.decoder or ConvDecoder(sizes.image, inputs, sizes.architecture)
+
+        local = own.guide or DiagonalGuide(own.encoder or ConvEncoder(*sizes))
+        prior = own.prior or StandardNormal(sizes.latent_dim)
+        decoder = objective.decoder(build_decoder, sizes.latent_dim)
+        self.sizes = sizes
+        self.model = VAEModel(prior, decoder, objective.penalty(sizes), local.posterior)
+        self.disco: DisCoNetworks | None = None
+        for module in (self.model, local):
+            place(module, device).eval()
+        with poutine.block(), torch.no_grad():
+            images = torch.zeros(2, *sizes.image, device=device)
+            self._check_shapes(images)
+            covered = poutine.trace(local).get_trace(_whole(images)).stochastic_nodes
+            self.guide = VAEGuide(PriorSitesGuide(prior, covered), local)
+        self.eval()
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def latents(self, images: Tensor) -> Tensor:
+        """The posterior means (B, d) of images of any size."""
+        return self.model.encode(conform(images, self.sizes.image)).mean
+
+    def codes(self, images: Tensor) -> Tensor:
+        """The representation that is scored: the latents, or the output of DisCo's encoder."""
+        if self.disco is None:
+            return self.latents(images)
+        codes: Tensor = self.disco.encoder(conform(images, self.sizes.image))
+        return codes
+
+    def decode(self, z: Tensor) -> Tensor:
+        return mean_images(self.model.decoder, z)
+
+    def latent_kl(self, images: Tensor) -> Tensor:
+        """The mean KL of each latent, (d,), under one draw of the prior's own sites if it has any."""
+        with poutine.block():
+            drawn = poutine.trace(self.guide).get_trace(_whole(conform(images, self.sizes.image)))
+            return kl_per_latent(drawn.nodes["z"]["fn"], poutine.replay(self.model.prior, trace=drawn)())  # type: ignore[arg-type]
+
+    def _check_shapes(self, images: Tensor) -> None:
+        image, dim, _ = self.sizes
+        z = images.new_zeros(2, dim)
+        checks: dict[str, tuple[Callable[[], torch.Size], tuple[int, ...]]] = {
+            "the prior's event": (lambda: self.model.prior().event_shape, (dim,)),
+            "the posterior's mean": (lambda: self.model.encode(images).mean.shape, (2, dim)),
+            "the decoder's output": (lambda: self.model.decoder(z).shape, (2, *image)),
+        }
+        for name, (find, expected) in checks.items():
+            try:
+                found = tuple(find())
+            except (RuntimeError, TypeError, ValueError) as error:
+                raise InputError(f"{name} fails for {dim} latents and images {image}: {error!r}") from error
+            if found != expected:
+                raise InputError(f"{name} has shape {found}, and for two images it must be {expected}")
+
+
+def place(module: nn.Module, device: torch.device) -> nn.Module:
+    """Move to `device`, with our own convolutions' weights channels-last, which is faster."""
+    for part in module.to(device).modules():
+        if isinstance(part, ConvDecoder | ConvTrunk):
+            part.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return module
+
+
+def _whole(images: Tensor) -> Batch:
+    return Batch(images, torch.arange(len(images), device=images.device), len(images))

@@ -1,0 +1,109 @@
+"""Checkpoints: weights, optimisers and history, from which a run goes on as if unbroken."""
+
+import json
+import os
+import warnings
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyro_models.errors import InputError, TrainingError
+from pyro_models.protovae.plans import Plan
+from pyro_models.runtime.history import History
+from pyro_models.runtime.storage import load_folder, save_folder
+
+_KIND = "ProtoVAE checkpoint"
+
+
+@dataclass
+class Run:
+    """How far a stage has come."""
+
+    settings: dict[str, Any]
+    """All that decides the result, the number of steps apart. A run resumes only with the same."""
+    step: int = 0
+    history: History = field(default_factory=dict)
+    monitored: History = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """Where a stage saves, every `seconds`, on Ctrl-C or SIGTERM, and at its end."""
+
+    folder: str | os.PathLike[str]
+    resume: bool = False
+    seconds: float = 60.0
+
+    def exists(self) -> bool:
+        return (Path(self.folder) / "model.json").exists()
+
+    def check_free(self) -> None:
+        """Refuse to start afresh over a run that has not finished."""
+        if self.exists() and not self.resume:
+            config, _ = load_folder(self.folder, _KIND)
+            if (step := config["run"]["step"]) < config["steps"]:
+                raise InputError(
+                    f"{self.folder} holds an unfinished run, at step {step} of {config['steps']}; "
+                    "resume it (--resume), delete it, or choose another folder"
+                )
+
+    def start(self, plan: Plan, settings: dict[str, Any]) -> Run:
+        """The run to carry on: the saved one, loaded into `plan`, or a new one."""
+        self.check_free()
+        fresh = Run(json.loads(json.dumps(settings)))
+        if not self.resume:
+            return fresh
+        if not self.exists():
+            warnings.warn(f"no checkpoint in {self.folder}, so this stage starts at step 0", stacklevel=2)
+            return fresh
+        config, tensors = load_folder(self.folder, _KIND)
+        saved = Run(**config["run"])
+        for name, value in fresh.settings.items():
+            if (before := saved.settings.get(name)) != value:
+                raise InputError(f"cannot resume {self.folder}: its {name} was {before}, and is now {value}")
+        if saved.step > plan.steps:
+            raise InputError(f"cannot resume {self.folder}: it is at step {saved.step}, past {plan.steps}")
+        _restore(plan, tensors)
+        return saved
+
+    def save(self, plan: Plan, run: Run) -> None:
+        check_finite(plan, run.step)
+        tensors = {f"weights.{name}": value for name, value in plan.trained.state_dict().items()}
+        for prefix, optimiser, weight in _slots(plan):
+            tensors |= {prefix + name: value for name, value in optimiser.state.get(weight, {}).items()}
+        save_folder(self.folder, _KIND, {"steps": plan.steps, "run": asdict(run)}, tensors)
+
+
+def check_finite(plan: Plan, step: int) -> None:
+    """A finite loss can have an infinite gradient, which must not end up in a checkpoint or a result."""
+    for name, weight in plan.trained.named_parameters():
+        if not weight.isfinite().all():
+            raise TrainingError(f"training stopped at step {step}: not finite: the weights {name}")
+
+
+def _slots(plan: Plan) -> list[tuple[str, torch.optim.Optimizer, Tensor]]:
+    return [
+        (f"optimiser.{i}.{j}.", optimiser, weight)
+        for i, optimiser in enumerate(plan.optimisers)
+        for j, weight in enumerate(weight for group in optimiser.param_groups for weight in group["params"])
+    ]
+
+
+def _restore(plan: Plan, tensors: dict[str, Tensor]) -> None:
+    def under(prefix: str) -> dict[str, Tensor]:
+        return {
+            name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)
+        }
+
+    try:
+        plan.trained.load_state_dict(under("weights."))
+    except RuntimeError as error:
+        raise InputError(f"the checkpoint's weights do not fit these networks: {error!r}") from None
+    for prefix, optimiser, weight in _slots(plan):
+        for name, value in under(prefix).items():
+            # Fused Adam walks a weight and its moments in memory order, so their layouts must agree.
+            moment = name != "step"
+            optimiser.state[weight][name] = torch.empty_like(weight).copy_(value) if moment else value.clone()

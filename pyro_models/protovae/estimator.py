@@ -1,0 +1,218 @@
+"""The user's handle on ProtoVAE and its baselines."""
+
+import os
+from copy import deepcopy
+from dataclasses import asdict
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, nn
+
+from pyro_models.data.images import ArrayImages, ImageSet, PixelFormat, Shape, conform, shrunk
+from pyro_models.errors import InputError
+from pyro_models.protovae import settings
+from pyro_models.protovae.autoencoder import Autoencoder, Parts, place
+from pyro_models.protovae.checkpoints import Checkpoints
+from pyro_models.protovae.disco import DisCo, DisCoNetworks
+from pyro_models.protovae.guide import AmortisedGuide, VAEGuide
+from pyro_models.protovae.interventions import MIN_BATCH
+from pyro_models.protovae.minibatches import Minibatches, fingerprint, some_indices
+from pyro_models.protovae.model import VAEModel
+from pyro_models.protovae.networks import Architecture
+from pyro_models.protovae.objective import Objective, Sizes
+from pyro_models.protovae.options import check_not_negative, check_whole
+from pyro_models.protovae.plans import DisCoPlan, VAEPlan
+from pyro_models.protovae.prototypical import Prototypical
+from pyro_models.protovae.trainer import Monitor, Trainer
+from pyro_models.runtime.devices import resolve_device
+from pyro_models.runtime.history import History
+from pyro_models.runtime.seeding import seeded
+from pyro_models.runtime.storage import load_folder, save_folder
+
+Images = ImageSet | ArrayLike | Tensor
+MAX_LATENTS, MAX_SIDE, MAX_BATCH = 256, 512, 8192
+
+
+class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Learn a code for images in which each latent follows one factor of variation, without labels.
+
+    The defaults are the paper's for dSprites, and need a GPU; `presets.CPU.estimator()` suits a laptop.
+    Images larger than `image_size` a side are shrunk in proportion. `objective` is `Prototypical()`
+    unless a baseline is given. docs/protovae.md says what an `encoder`, `decoder`, `prior` or `guide`
+    of your own must do.
+
+    After `fit`: `model_` and `guide_` (the Pyro program), `latent_kl_` (d,), `history_`, and
+    `monitored_`, which holds what a `Monitor` returned.
+    """
+
+    def __init__(
+        self,
+        latent_dim: int = 10,
+        max_steps: int = 288_000,
+        *,
+        objective: Objective | None = None,
+        architecture: Architecture | None = None,
+        encoder: nn.Module | None = None,
+        decoder: nn.Module | None = None,
+        prior: nn.Module | None = None,
+        guide: AmortisedGuide | None = None,
+        batch_size: int = 128,
+        learning_rate: float = 1e-4,
+        image_size: int = 64,
+        device: str | torch.device = "auto",
+        random_state: int = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.latent_dim, self.max_steps = latent_dim, max_steps
+        self.objective, self.architecture = objective, architecture
+        self.encoder, self.decoder, self.prior, self.guide = encoder, decoder, prior, guide
+        self.batch_size, self.learning_rate, self.image_size = batch_size, learning_rate, image_size
+        self.device, self.random_state, self.verbose = device, random_state, verbose
+
+    def fit(
+        self,
+        images: Images,
+        y: object = None,
+        *,
+        checkpoints: Checkpoints | None = None,
+        monitor: Monitor | None = None,
+    ) -> Self:
+        """Train on an `ImageSet`, or on an array (N, H, W), (N, H, W, C) or (N, C, H, W). `y` is ignored."""
+        data = images if isinstance(images, ImageSet) else ArrayImages(images)
+        if len(data) < MIN_BATCH:
+            raise InputError(f"training needs at least {MIN_BATCH} images, and there are {len(data)}")
+        vae = self._build(data.shape)
+        described = settings.describe(self.get_params(deep=False), *self._choices())
+        decisive = {name: value for name, value in described.items() if name != "max_steps"}
+        batches = Minibatches(data, vae.sizes.image, self.batch_size, self.random_state, vae.device)
+        plan = VAEPlan(vae, batches, int(self.max_steps), self.learning_rate)
+        trainer = Trainer(vae, self.random_state, self.verbose, checkpoints, monitor)
+        run = trainer.train(plan, "Training", {"data": fingerprint(data), **decisive})
+
+        with torch.no_grad(), seeded(self.random_state, vae.device):
+            self.latent_kl_ = vae.latent_kl(_sample(data, vae)).cpu().numpy()
+        self.networks_, self.settings_, self.input_shape_ = vae, described, data.shape
+        self.history_, self.monitored_ = run.history, run.monitored
+        self.disco_history_: History = {}
+        self.pixel_format_ = data.format if isinstance(data, ArrayImages) else PixelFormat("float32", 1.0, 3)
+        return self
+
+    def fit_disco(self, images: Images, disco: DisCo, *, checkpoints: Checkpoints | None = None) -> Self:
+        """Train DisCo on the fitted, frozen decoder. From then on `transform` gives its encoder's output."""
+        data, vae = self._as_set(images), deepcopy(self.networks_)
+        vae.disco = None
+        weights = sum(weight.double().sum().item() for weight in vae.state_dict().values())
+        decisive = {"data": fingerprint(data), "decoder": f"{weights:.6g}", "seed": int(self.random_state)}
+        networks = self._add_disco(vae, disco)
+        batches = Minibatches(data, vae.sizes.image, 4 * disco.queries, self.random_state, vae.device)
+        trainer = Trainer(vae, self.random_state, self.verbose, checkpoints)
+        run = trainer.train(
+            DisCoPlan(vae, networks, batches), "DisCo", decisive | asdict(disco) | {"steps": None}
+        )
+
+        with torch.no_grad():
+            sample = _sample(data, vae)
+            networks.calibrate(vae.codes(sample), vae.latents(sample))
+        self.networks_, self.disco_history_ = vae, run.history
+        return self
+
+    @torch.no_grad()
+    def transform(self, images: Images) -> NDArray[np.float32]:
+        """The codes (N, d): each image's posterior mean. The images may have any size."""
+        data, vae = self._as_set(images), self.networks_
+        return torch.cat([vae.codes(piece).cpu() for piece in data.batches(vae.device)]).numpy()
+
+    @torch.no_grad()
+    def inverse_transform(self, codes: ArrayLike) -> NDArray[np.float32]:
+        """Images in [0, 1] for codes (N, d), with the size and layout of the training images.
+
+        DisCo's codes have no decoder; they go through their least-squares map to the VAE's latents.
+        """
+        check_is_fitted(self)
+        vae, array = self.networks_, np.array(codes, dtype=np.float32)
+        if array.ndim != 2 or array.shape[1] != vae.sizes.latent_dim or not len(array):
+            raise InputError(f"codes must have shape (N, {vae.sizes.latent_dim}), not {array.shape}")
+        if not np.isfinite(array).all():
+            raise InputError(f"the code in row {np.argwhere(~np.isfinite(array))[0, 0]} is not finite")
+        z = torch.as_tensor(array, device=vae.device)
+        z = z if vae.disco is None else vae.disco.latents(z)
+        images = torch.cat([conform(vae.decode(piece), self.input_shape_).cpu() for piece in z.split(256)])
+        return self.pixel_format_.arrange(images).numpy()
+
+    @property
+    def model_(self) -> VAEModel:
+        return self.networks_.model
+
+    @property
+    def guide_(self) -> VAEGuide:
+        return self.networks_.guide
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        check_is_fitted(self)
+        disco = self.networks_.disco
+        config = {
+            "settings": self.settings_,
+            "disco": None if disco is None else asdict(disco.settings),
+            "input_shape": self.input_shape_,
+            "pixel_format": asdict(self.pixel_format_),
+            "latent_kl": self.latent_kl_.tolist(),
+            "histories": [self.history_, self.monitored_, self.disco_history_],
+        }
+        save_folder(folder, "ProtoVAE", config, self.networks_.state_dict())
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str], device: str | torch.device = "auto", **own: Any) -> Self:
+        """Read a saved model. Pass again, untrained, any part or objective of your own: `prior=MyPrior()`."""
+        config, weights = load_folder(folder, "ProtoVAE")
+        try:
+            self = cls(**settings.rebuild(config["settings"], own), device=device)
+            self.settings_, self.input_shape_ = config["settings"], tuple(config["input_shape"])
+            self.pixel_format_ = PixelFormat(**config["pixel_format"])
+            self.latent_kl_ = np.array(config["latent_kl"], dtype=np.float32)
+            self.history_, self.monitored_, self.disco_history_ = config["histories"]
+            self.networks_ = self._build(self.input_shape_)
+            if config["disco"]:
+                self._add_disco(self.networks_, DisCo(**config["disco"]))
+            self.networks_.load_state_dict(weights)
+        except (KeyError, TypeError, RuntimeError) as error:
+            raise InputError(f"{folder} does not describe a model that can be built: {error!r}") from None
+        return self
+
+    def _choices(self) -> tuple[Objective, Architecture]:
+        return self.objective or Prototypical(), self.architecture or Architecture()
+
+    def _build(self, shape: Shape) -> Autoencoder:
+        check_whole("latent_dim", self.latent_dim, 1, MAX_LATENTS)
+        check_whole("max_steps", self.max_steps, 1)
+        check_whole("batch_size", self.batch_size, MIN_BATCH, MAX_BATCH)
+        check_whole("image_size", self.image_size, 1, MAX_SIDE)
+        check_whole("random_state", self.random_state, 0, 2**32 - 1)
+        check_not_negative("learning_rate", self.learning_rate)
+        kinds = {"objective": Objective, "architecture": Architecture, "guide": AmortisedGuide}
+        for name, kind in (dict.fromkeys(Parts._fields, nn.Module) | kinds).items():
+            if not isinstance(value := getattr(self, name), kind | None):
+                raise InputError(f"{name} must be an instance of {kind.__name__} or None, not {value!r}")
+        (objective, architecture), device = self._choices(), resolve_device(self.device)
+        sizes = Sizes(shrunk(shape, int(self.image_size)), int(self.latent_dim), architecture)
+        parts = Parts(self.encoder, self.decoder, self.prior, self.guide)
+        with seeded(int(self.random_state), device):
+            return Autoencoder(sizes, objective, parts, device)
+
+    def _add_disco(self, vae: Autoencoder, disco: DisCo) -> DisCoNetworks:
+        with seeded(int(self.random_state), vae.device):
+            vae.disco = DisCoNetworks(disco, vae.sizes)
+        place(vae.disco, vae.device).eval()
+        return vae.disco
+
+    def _as_set(self, images: Images) -> ImageSet:
+        check_is_fitted(self)
+        return images if isinstance(images, ImageSet) else ArrayImages(images, like=self.pixel_format_)
+
+
+def _sample(images: ImageSet, vae: Autoencoder) -> Tensor:
+    pieces = images.batches(vae.device, some_indices(images, 1024))
+    return torch.cat([conform(piece, vae.sizes.image) for piece in pieces])

@@ -1,0 +1,79 @@
+"""Scoring a fit against a set's true factors. Nothing in training imports this."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional
+
+from pyro_models import metrics
+from pyro_models.data.images import FactorGrid, ImageSet, conform
+from pyro_models.errors import InputError
+from pyro_models.metrics.disentanglement import Encode
+from pyro_models.metrics.predictors import QUICK_TEST, QUICK_TRAIN
+from pyro_models.protovae.autoencoder import Autoencoder
+from pyro_models.protovae.estimator import ProtoVAE
+from pyro_models.protovae.minibatches import some_indices
+from pyro_models.protovae.trainer import Monitor
+
+ACTIVE_KL = 0.1
+"""A latent counts as used above this many nats."""
+
+
+def evaluate(
+    model: ProtoVAE, images: ImageSet, protocol: metrics.ScoringProtocol = metrics.FULL, seed: int = 0
+) -> dict[str, Any]:
+    """Reconstruction errors, and the disentanglement scores if `images` has known factors."""
+    scores: dict[str, Any] = {"samples": {}}
+    if images.grid is not None:
+        scores = metrics.score_encoder(encoder_of(model.networks_, images), images.grid.sizes, protocol, seed)
+    errors = reconstruction_errors(model.networks_, images)
+    samples = scores.pop("samples") | {"reconstruction": len(errors)}
+    return scores | {
+        "reconstruction_loss": float(errors[:, 0].mean()),
+        "reconstruction_mse": float(errors[:, 1].mean()),
+        "latent_kl": model.latent_kl_.tolist(),
+        "active_latents": int((model.latent_kl_ > ACTIVE_KL).sum()),
+        "samples": samples,
+    }
+
+
+def quick_monitor(images: ImageSet, steps: int) -> Monitor:
+    """The quick DCI and the MIG of 3,000 points, every `steps` steps."""
+    sizes = grid_of(images).sizes
+
+    def score(vae: Autoencoder) -> dict[str, float]:
+        points = metrics.sample_codes(encoder_of(vae, images), sizes, QUICK_TRAIN + QUICK_TEST)
+        return {"quick_dci": metrics.quick_dci(*points).disentanglement, "quick_mig": metrics.mig(*points)}
+
+    return Monitor(steps, score)
+
+
+def grid_of(images: ImageSet) -> FactorGrid:
+    if images.grid is None:
+        raise InputError(f"scores need known factors, and there are none for {images.description}")
+    return images.grid
+
+
+def encoder_of(vae: Autoencoder, images: ImageSet) -> Encode:
+    """The function from factor classes to codes that the metrics take."""
+    grid = grid_of(images)
+
+    @torch.no_grad()
+    def encode(factors: NDArray[np.int64]) -> NDArray[np.float32]:
+        pieces = images.batches(vae.device, grid.index(factors))
+        return torch.cat([vae.codes(piece) for piece in pieces]).cpu().numpy()
+
+    return encode
+
+
+@torch.no_grad()
+def reconstruction_errors(vae: Autoencoder, images: ImageSet, count: int = 1024) -> NDArray[np.float32]:
+    """(n, 2): cross-entropy and mean squared error of the decoded posterior mean, at the model's size."""
+    errors = []
+    for piece in images.batches(vae.device, some_indices(images, count)):
+        seen, logits = conform(piece, vae.sizes.image), vae.model.decoder(vae.latents(piece))
+        nats = functional.binary_cross_entropy_with_logits(logits, seen, reduction="none").sum((1, 2, 3))
+        errors.append(torch.stack([nats, (logits.sigmoid() - seen).square().mean((1, 2, 3))], dim=1))
+    return torch.cat(errors).cpu().numpy()

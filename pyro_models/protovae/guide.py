@@ -1,0 +1,88 @@
+"""The Pyro guide: an amortised posterior for each image, and normals for the prior's own sites."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from contextlib import ExitStack
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro import poutine
+from pyro.poutine.util import prune_subsample_sites
+from torch import Tensor, nn
+from torch.distributions import Distribution, biject_to
+
+from pyro_models.errors import InputError
+from pyro_models.protovae.model import Batch
+
+
+class AmortisedGuide(nn.Module, ABC):
+    """A guide of your own subclasses this and writes `posterior`."""
+
+    @abstractmethod
+    def posterior(self, images: Tensor) -> Distribution:
+        """q(z|x): a reparameterised Pyro distribution with a mean and a variance, batch (B,), event (d,)."""
+
+    def forward(self, batch: Batch) -> None:
+        with batch.plate():
+            pyro.sample("z", self.posterior(batch.images))  # type: ignore[arg-type]
+
+
+class DiagonalGuide(AmortisedGuide):
+    """q(z|x) = Normal(encoder(x)), independent across latents."""
+
+    def __init__(self, encoder: nn.Module) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def posterior(self, images: Tensor) -> Distribution:
+        loc, scale = self.encoder(images)
+        return dist.Normal(loc, scale).to_event(1)  # type: ignore[no-any-return]
+
+
+class PriorSitesGuide(nn.Module):
+    """Mean-field normals, in unconstrained space, over what `prior()` samples, `covered` sites apart.
+
+    Pyro's `AutoNormal` does the same, but keeps its state in the global parameter store.
+    """
+
+    def __init__(self, prior: nn.Module, covered: Collection[str]) -> None:
+        super().__init__()
+        self.locs, self.log_scales = nn.ParameterList(), nn.ParameterList()
+        self.sites = []
+        for name, site in prune_subsample_sites(poutine.trace(prior).get_trace()).iter_stochastic_nodes():
+            if name in covered:
+                continue
+            support = site["fn"].support  # type: ignore[attr-defined]
+            if support.is_discrete:
+                raise InputError(f"the prior samples the discrete site {name!r}; sum it out of the prior")
+            start = biject_to(support).inv(site["value"]).detach()
+            self.locs.append(start.clone())
+            self.log_scales.append(torch.full_like(start, -2.0))
+            self.sites.append((name, support, len(site["fn"].batch_shape), site["cond_indep_stack"]))  # type: ignore[attr-defined]
+
+    def forward(self) -> None:
+        plates: dict[str, pyro.plate] = {}
+        for site, loc, log_scale in zip(self.sites, self.locs, self.log_scales, strict=True):
+            name, support, batch_dims, frames = site
+            with ExitStack() as stack:
+                for frame in frames:
+                    if frame.name not in plates:
+                        plates[frame.name] = pyro.plate(
+                            frame.name, frame.size, dim=frame.dim, device=loc.device
+                        )
+                    stack.enter_context(plates[frame.name])
+                normal = dist.Normal(loc, log_scale.exp()).to_event(loc.ndim - batch_dims)
+                pyro.sample(name, dist.TransformedDistribution(normal, [biject_to(support).with_cache()]))
+
+
+class VAEGuide(nn.Module):
+    """The whole guide: the prior's sites, if it has any, and then the images' latents."""
+
+    def __init__(self, prior_sites: PriorSitesGuide, local: AmortisedGuide) -> None:
+        super().__init__()
+        self.prior_sites, self.local = prior_sites, local
+
+    def forward(self, batch: Batch) -> None:
+        self.prior_sites()
+        self.local(batch)

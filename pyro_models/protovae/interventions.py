@@ -1,0 +1,45 @@
+"""Algorithm 1, vectorised: change one latent of each example to another example's value."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+MIN_BATCH = 3
+"""An example, its support donor and its query donor."""
+
+
+class Episode(NamedTuple):
+    support: Tensor
+    """(d, B, d): `support[k, i]` is example i with latent k swapped."""
+    query: Tensor
+    """(B, d): example i with latent `labels[i]` swapped, from another donor than in the support."""
+    labels: Tensor
+    """(B,)"""
+
+
+def intervene(z: Tensor) -> Episode:
+    """Donors lie a random, non-zero number of places further round the batch, so never the example itself."""
+    size, dim = z.shape
+    examples, latents = torch.arange(size, device=z.device), torch.arange(dim, device=z.device)
+    one_hot = latents[:, None] == latents
+
+    shifts = torch.randint(1, size, (dim,), device=z.device)
+    donated = z.gather(0, (examples[:, None] + shifts) % size)
+    support = torch.where(one_hot[:, None], donated, z)
+
+    labels = torch.randint(dim, (size,), device=z.device)
+    query_shifts = torch.randint(1, size - 1, (size,), device=z.device)
+    query_shifts = query_shifts + (query_shifts >= shifts[labels])  # step over the support's shift
+    query = torch.where(one_hot[labels], z.index_select(0, (examples + query_shifts) % size), z)
+    return Episode(support, query, labels)
+
+
+def swap_one_latent(z: Tensor) -> Tensor:
+    """The discriminator's other class as eq. 9 has it."""
+    return intervene(z).query
+
+
+def permute_latents(z: Tensor) -> Tensor:
+    """Every latent shuffled across the batch on its own: a draw from the product of the marginals."""
+    return z.gather(0, torch.rand_like(z).argsort(dim=0))

@@ -1,0 +1,99 @@
+"""The Pyro model: a VAE, and then one `pyro.factor` for each further term of the objective."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro import poutine
+from torch import Tensor, nn
+from torch.distributions import Distribution
+
+from pyro_models.protovae.divergence import kl_per_image, kl_per_latent
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The argument of model and guide: `images` (B, C, H, W) are those at `indices` of `total`."""
+
+    images: Tensor
+    indices: Tensor
+    total: int
+    progress: float = 1.0
+    """The share of training done, for objectives with a schedule."""
+
+    def plate(self) -> pyro.plate:
+        return pyro.plate("images", self.total, subsample=self.indices, dim=-1)
+
+
+class VAEModel(nn.Module):
+    def __init__(
+        self,
+        prior: nn.Module,
+        decoder: nn.Module,
+        penalty: nn.Module,
+        encode: Callable[[Tensor], Distribution],
+    ) -> None:
+        super().__init__()
+        self.prior, self.decoder, self.penalty, self.encode = prior, decoder, penalty, encode
+
+    def forward(self, batch: Batch, posterior: Distribution | None = None) -> None:
+        """The penalties need q(z|x). A caller that has just run the guide may pass it, to save a pass."""
+        prior = self.prior()
+        with batch.plate():
+            z = pyro.sample("z", prior)
+            logits = self.decoder(z)
+            # Grey levels are scored by cross-entropy, as in the paper, though not in Bernoulli's support.
+            pyro.sample("x", dist.Bernoulli(logits=logits, validate_args=False).to_event(3), obs=batch.images)
+
+        # Each penalty is a mean over the batch, so it is scaled to the data set as the plate's sites are.
+        with poutine.scale(scale=batch.total):
+            posterior = self.encode(batch.images) if posterior is None else posterior
+            self.penalty(VAEPass(self, prior, posterior, z, logits, batch.progress))
+
+
+@dataclass(frozen=True)
+class VAEPass:
+    """One batch's way through the VAE: all that a penalty may use."""
+
+    model: VAEModel
+    prior: Distribution
+    posterior: Distribution
+    z: Tensor
+    logits: Tensor
+    progress: float
+
+    def kl(self) -> Tensor:
+        """The batch's mean KL, a scalar."""
+        return kl_per_image(self.posterior, self.prior, self.z).mean()
+
+    def latent_kl(self) -> Tensor:
+        """The batch's mean KL in each latent, (d,)."""
+        return kl_per_latent(self.posterior, self.prior)
+
+    def decode(self, z: Tensor) -> Tensor:
+        return mean_images(self.model.decoder, z)
+
+
+def mean_images(decoder: nn.Module, z: Tensor) -> Tensor:
+    """E[x | z] for latents (..., d), of shape (..., C, H, W)."""
+    return torch.unflatten(pixel_means(decoder(z.flatten(end_dim=-2))), 0, z.shape[:-1])
+
+
+def pixel_means(logits: Tensor) -> Tensor:
+    # Past this, pixels are black to any eye, and would soon be denormal numbers, which CPUs are slow at.
+    return logits.clamp(min=-30).sigmoid()
+
+
+class StandardNormal(nn.Module):
+    """The default prior. Any module whose call returns a distribution with event shape (d,) will do."""
+
+    zero: Tensor
+
+    def __init__(self, latent_dim: int) -> None:
+        super().__init__()
+        self.register_buffer("zero", torch.zeros(latent_dim), persistent=False)
+
+    def forward(self) -> Distribution:
+        return dist.Normal(self.zero, 1.0).to_event(1)  # type: ignore[no-any-return]

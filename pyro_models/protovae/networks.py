@@ -1,0 +1,118 @@
+"""The convolutional networks of the paper's table 2, for images of any size."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pyro_models.protovae.options import check_whole
+
+Shape = tuple[int, int, int]
+"""Channels, height, width."""
+
+LEAK = 0.2
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Layer widths. The defaults are the paper's. Every convolution halves or doubles the image's sides."""
+
+    encoder_widths: tuple[int, ...] = (32, 32, 64, 64)
+    decoder_widths: tuple[int, ...] = (64, 64, 64, 64)
+    """Channels going into each upsampling layer; the last layer emits the image's."""
+    pair_widths: tuple[int, ...] = (32, 32, 64, 64)
+    hidden: int = 128
+    discriminator_widths: tuple[int, ...] = (1000,) * 6
+    patch: int = 1
+    """The convolutions treat each square of this side as one pixel with more channels, which is cheaper."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            for width in value if isinstance(value, tuple | list) and value else [value]:
+                check_whole(name, width, 1)
+
+
+class ConvEncoder(nn.Module):
+    """q_phi: images (B, C, H, W) to the mean and standard deviation of their latents, each (B, d)."""
+
+    def __init__(self, shape: Shape, latent_dim: int, architecture: Architecture) -> None:
+        super().__init__()
+        self.trunk = ConvTrunk(shape, architecture.encoder_widths, architecture)
+        self.head = nn.Linear(architecture.hidden, 2 * latent_dim)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        loc, log_variance = self.head(self.trunk(images)).chunk(2, dim=-1)
+        return loc, (log_variance / 2).exp()
+
+
+class ConvDecoder(nn.Module):
+    """p_theta: latents (..., d) to each pixel's Bernoulli logit (..., C, H, W)."""
+
+    def __init__(self, shape: Shape, latent_dim: int, architecture: Architecture) -> None:
+        super().__init__()
+        widths, hidden, patch = architecture.decoder_widths, architecture.hidden, architecture.patch
+        self.shape = shape
+        coarse = (widths[0], *_coarse_size(shape, patch * 2 ** len(widths)))
+        layers = [nn.Linear(latent_dim, hidden), _leaky(), nn.Linear(hidden, math.prod(coarse))]
+        self.dense = nn.Sequential(*layers, _leaky(), nn.Unflatten(-1, coarse))
+        self.upsample = nn.Sequential()
+        for wide, narrow in pairwise((*widths, shape[0] * patch**2)):
+            self.upsample.extend([nn.ConvTranspose2d(wide, narrow, 4, stride=2, padding=1), _leaky()])
+        self.upsample[-1] = nn.PixelShuffle(patch) if patch > 1 else nn.Identity()
+
+    def forward(self, z: Tensor) -> Tensor:
+        coarse = self.dense(z.reshape(-1, z.shape[-1]))
+        logits = self.upsample(coarse.contiguous(memory_format=torch.channels_last))
+        _, height, width = self.shape
+        cropped: Tensor = logits[..., :height, :width].reshape(*z.shape[:-1], *self.shape)
+        return cropped
+
+
+class PairNetwork(nn.Module):
+    """f_gamma and h_psi, which share all but their last layer: two images to an embedding and a change."""
+
+    def __init__(self, shape: Shape, latent_dim: int, embedding_dim: int, architecture: Architecture) -> None:
+        super().__init__()
+        channels, height, width = shape
+        self.trunk = ConvTrunk((2 * channels, height, width), architecture.pair_widths, architecture)
+        self.embedding = nn.Linear(architecture.hidden, embedding_dim)
+        self.change = nn.Linear(architecture.hidden, latent_dim)
+
+    def forward(self, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        """Images (..., C, H, W), broadcast together, to shapes (..., m) and (..., d)."""
+        # Joined with the channels last in memory, which is how the convolutions read them.
+        sides = torch.broadcast_tensors(before.movedim(-3, -1), after.movedim(-3, -1))
+        pairs = torch.cat(sides, dim=-1).movedim(-1, -3)
+        features = self.trunk(pairs.flatten(end_dim=-4)).unflatten(0, pairs.shape[:-3])
+        return self.embedding(features), self.change(features)
+
+
+class ConvTrunk(nn.Module):
+    """Strided convolutions and one dense layer. Images are padded to sides that halve evenly."""
+
+    def __init__(self, shape: Shape, widths: tuple[int, ...], architecture: Architecture) -> None:
+        super().__init__()
+        channels, height, width = shape
+        hidden, patch = architecture.hidden, architecture.patch
+        stride = patch * 2 ** len(widths)
+        rows, columns = _coarse_size(shape, stride)
+        self.padding = (0, columns * stride - width, 0, rows * stride - height)
+        self.layers = nn.Sequential(nn.PixelUnshuffle(patch) if patch > 1 else nn.Identity())
+        for narrow, wide in pairwise((channels * patch**2, *widths)):
+            self.layers.extend([nn.Conv2d(narrow, wide, 4, stride=2, padding=1), _leaky()])
+        self.layers.extend([nn.Flatten(), nn.Linear(widths[-1] * rows * columns, hidden), _leaky()])
+
+    def forward(self, images: Tensor) -> Tensor:
+        features: Tensor = self.layers(functional.pad(images, self.padding) if any(self.padding) else images)
+        return features
+
+
+def _coarse_size(shape: Shape, stride: int) -> tuple[int, int]:
+    return math.ceil(shape[1] / stride), math.ceil(shape[2] / stride)
+
+
+def _leaky() -> nn.Module:
+    return nn.LeakyReLU(LEAK, inplace=True)

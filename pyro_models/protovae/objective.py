@@ -1,0 +1,49 @@
+"""An objective is the ELBO plus a penalty. This file holds what all objectives share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import nn
+
+from pyro_models.protovae.model import VAEPass
+from pyro_models.protovae.networks import Architecture, Shape
+from pyro_models.protovae.options import check_not_negative
+
+
+class Sizes(NamedTuple):
+    """What a penalty needs to know to build its networks."""
+
+    image: Shape
+    latent_dim: int
+    architecture: Architecture
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The plain ELBO. A subclass holds its hyperparameters as fields, and overrides one of two methods."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, int | float):
+                check_not_negative(name, value)
+
+    def factors(self, vae: VAEPass) -> None:
+        """Call `pyro.factor(name, -weight * loss)` for each term, a mean over the batch."""
+
+    def penalty(self, sizes: Sizes) -> nn.Module:
+        """The module that does so. Override this instead where the terms have networks of their own."""
+        return _Stateless(self)
+
+    def decoder(self, build: Callable[[int], nn.Module], latent_dim: int) -> nn.Module:
+        """The decoder, given a way to build one for a number of inputs."""
+        return build(latent_dim)
+
+
+class _Stateless(nn.Module):
+    def __init__(self, objective: Objective) -> None:
+        super().__init__()
+        self.objective = objective
+
+    def forward(self, vae: VAEPass) -> None:
+        self.objective.factors(vae)

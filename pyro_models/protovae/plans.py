@@ -1,0 +1,98 @@
+"""Training plans: the optimisers of a stage, and how one step's gradients are computed."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+import torch
+from pyro import poutine
+from pyro.poutine.util import prune_subsample_sites
+from torch import Tensor, nn
+
+from pyro_models.errors import InputError
+from pyro_models.protovae.autoencoder import Autoencoder
+from pyro_models.protovae.disco import DisCoNetworks
+from pyro_models.protovae.discriminator import Discriminator
+from pyro_models.protovae.divergence import kl_per_image
+from pyro_models.protovae.guide import VAEGuide
+from pyro_models.protovae.minibatches import Minibatches
+from pyro_models.protovae.model import Batch, VAEModel
+from pyro_models.runtime.terms import site_terms
+
+
+class Plan(Protocol):
+    steps: int
+    trained: nn.Module
+    optimisers: list[torch.optim.Optimizer]
+
+    def gradients(self, step: int) -> dict[str, Tensor]:
+        """Add the gradients for a step, counted from 0, and return its named terms, "loss" among them."""
+
+
+def loss_terms(model: VAEModel, guide: VAEGuide, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
+    """The program's sites as losses in nats per image, and the latents drawn.
+
+    Their sum is minus `TraceMeanField_ELBO`'s objective, over the number of images.
+    """
+    guide_trace = prune_subsample_sites(poutine.trace(guide).get_trace(batch))
+    posterior, z = guide_trace.nodes["z"]["fn"], guide_trace.nodes["z"]["value"]
+    replayed = poutine.trace(poutine.replay(model, trace=guide_trace))
+    model_trace = prune_subsample_sites(replayed.get_trace(batch, posterior))
+    sites = {name: -term / batch.total for name, term in site_terms(model_trace, guide_trace).items()}
+    del sites["z"]
+    kl = kl_per_image(posterior, model_trace.nodes["z"]["fn"], z).mean()  # type: ignore[arg-type]
+    return {"reconstruction": sites.pop("x"), "kl": kl, **sites}, z  # type: ignore[return-value]
+
+
+class VAEPlan:
+    """Adam on the program's objective, and a separate Adam for each discriminator on its own loss."""
+
+    def __init__(self, vae: Autoencoder, batches: Minibatches, steps: int, learning_rate: float) -> None:
+        self.vae, self.batches, self.steps = vae, batches, steps
+        self.trained: nn.Module = vae
+        self.discriminators = [part for part in vae.modules() if isinstance(part, Discriminator)]
+        adversarial = {weight for part in self.discriminators for weight in part.parameters()}
+        self.optimisers = [
+            _adam((weight for weight in vae.parameters() if weight not in adversarial), learning_rate),
+            *(_adam(part.parameters(), part.learning_rate, part.betas) for part in self.discriminators),
+        ]
+
+    def gradients(self, step: int) -> dict[str, Tensor]:
+        batch = Batch(*self.batches.draw(step), len(self.batches.images), progress=step / self.steps)
+        terms, z = loss_terms(self.vae.model, self.vae.guide, batch)
+        terms["loss"] = _backward(terms.values())
+        if self.discriminators:
+            terms["discriminator"] = _backward(part.loss(z) for part in self.discriminators)
+        return terms
+
+
+class DisCoPlan:
+    """Adam on DisCo's directions and encoder. Pairs start at posterior draws for training images."""
+
+    def __init__(self, vae: Autoencoder, disco: DisCoNetworks, batches: Minibatches) -> None:
+        if vae.sizes.latent_dim < 2:
+            raise InputError("DisCo contrasts directions, so it needs a latent_dim of at least 2")
+        self.vae, self.disco, self.batches, self.steps = vae, disco, batches, disco.settings.steps
+        self.trained: nn.Module = disco
+        self.optimisers = [_adam(disco.parameters(), disco.settings.learning_rate)]
+
+    def gradients(self, step: int) -> dict[str, Tensor]:
+        images, _ = self.batches.draw(step)
+        needed = 4 * self.disco.settings.queries
+        z = self.vae.model.encode(images).sample((-(-needed // len(images)),)).flatten(0, 1)[:needed]
+        terms: dict[str, Tensor] = self.disco(self.vae.model.decoder, z)
+        loss = torch.stack(list(terms.values())).sum()
+        loss.backward(inputs=list(self.disco.parameters()))  # the decoder stays frozen
+        return {**terms, "loss": loss}
+
+
+def _backward(losses: Iterable[Tensor]) -> Tensor:
+    total = torch.stack(list(losses)).sum()
+    total.backward()
+    return total
+
+
+def _adam(
+    parameters: Iterable[Tensor], learning_rate: float, betas: tuple[float, float] = (0.9, 0.999)
+) -> torch.optim.Optimizer:
+    weights = list(parameters)
+    return torch.optim.Adam(weights, lr=learning_rate, betas=betas, fused=weights[0].is_cpu or None)
