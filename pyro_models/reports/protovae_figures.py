@@ -1,0 +1,125 @@
+"""The prototype space, the latent-by-factor matrix and the loss terms; and writing every figure of a fit."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from sklearn.decomposition import PCA
+
+from pyro_models import metrics
+from pyro_models.data.images import FactorGrid, ImageSet, conform
+from pyro_models.errors import InputError
+from pyro_models.protovae import ProtoVAE
+from pyro_models.protovae.evaluation import encoder_of, grid_of
+from pyro_models.protovae.prototypical import PrototypicalPenalty
+from pyro_models.reports.protovae_traversals import save_animation, traversal_figure, traverse
+
+FIGURES = ("traversals.png", "traversals.gif", "losses.png", "latent_factors.png", "prototypes.png")
+
+
+def save_figures(model: ProtoVAE, images: ImageSet, folder: Path, title: str) -> list[str]:
+    """Write those of `FIGURES` that the model and the data allow, and return their names."""
+    traversals = traverse(model, images)
+    figures = {"traversals.png": traversal_figure(traversals, title), "losses.png": loss_figure(model)}
+    if images.grid is not None:
+        figures["latent_factors.png"] = latent_factor_figure(model, images)
+        if isinstance(model.model_.penalty, PrototypicalPenalty):
+            figures["prototypes.png"] = prototype_figure(model, images)
+    for name, figure in figures.items():
+        figure.savefig(folder / name, dpi=100)
+    save_animation(traversals, folder / "traversals.gif")
+    return [*figures, "traversals.gif"]
+
+
+def one_factor_pairs(grid: FactorGrid, count: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Factor classes (k, count, k) before and after: in row j only factor j differs, and it always does."""
+    rng, k = np.random.default_rng(0), len(grid.sizes)
+    before = rng.integers(grid.sizes, size=(k, count, k))
+    steps = rng.integers(1, grid.sizes, size=before.shape)
+    return before, (before + steps * np.eye(k, dtype=int)[:, None]) % grid.sizes
+
+
+@torch.no_grad()
+def embed_pairs(model: ProtoVAE, images: ImageSet, count: int = 200) -> NDArray[np.float32]:
+    """(k, count, m): where the pair network puts pairs of the set's images that differ in one factor."""
+    vae, grid, penalty = model.networks_, grid_of(images), model.model_.penalty
+    if not isinstance(penalty, PrototypicalPenalty):
+        raise InputError("only the Prototypical objective has a prototype space")
+    embedded = []
+    for sides in zip(*one_factor_pairs(grid, count), strict=True):
+        pair = (conform(images.batch(grid.index(side), vae.device), vae.sizes.image) for side in sides)
+        embedded.append(penalty.pairs(*pair)[0])
+    return torch.stack(embedded).cpu().numpy()
+
+
+def prototype_figure(model: ProtoVAE, images: ImageSet) -> Figure:
+    """The paper's figure 3. One dimension is drawn as histograms, and three or more through PCA."""
+    embedded = embed_pairs(model, images)
+    factors, count, dim = embedded.shape
+    figure = Figure(figsize=(7, 5), layout="constrained")
+    ax, names = figure.subplots(), grid_of(images).names
+    if dim == 1:
+        for points, name in zip(embedded, names, strict=True):
+            ax.hist(points[:, 0], np.histogram_bin_edges(embedded, 50).tolist(), alpha=0.6, label=name)
+        ax.set(xlabel="embedding", ylabel="pairs")
+    else:
+        axis = "embedding" if dim == 2 else f"principal component (of {dim})"
+        plane = (
+            embedded
+            if dim == 2
+            else PCA(2).fit_transform(embedded.reshape(-1, dim)).reshape(factors, count, 2)
+        )
+        for points, name in zip(plane, names, strict=True):
+            ax.scatter(points[:, 0], points[:, 1], s=10, alpha=0.6, linewidths=0, label=name)
+        ax.set(xlabel=f"first {axis}", ylabel=f"second {axis}")
+    ax.set_title("Prototype space: pairs of images that differ in one factor")
+    figure.legend(title="changed factor", loc="outside right center", markerscale=2, frameon=False)
+    return figure
+
+
+def latent_factor_figure(model: ProtoVAE, images: ImageSet) -> Figure:
+    """The mutual information behind MIG. A disentangled code has one dark cell in each row and column."""
+    vae, grid = model.networks_, grid_of(images)
+    matrix = metrics.information_matrix(*metrics.sample_codes(encoder_of(vae, images), grid.sizes, 10_000))
+    if vae.disco is None:
+        order = np.argsort(-model.latent_kl_, kind="stable")
+        labels = [f"z{j}  (KL {model.latent_kl_[j]:.2f})" for j in order]
+    else:
+        order = np.arange(len(matrix))
+        labels = [f"code {j}" for j in order]
+    figure = Figure(figsize=(3.6 + 0.7 * len(grid.sizes), 2 + 0.4 * len(matrix)), layout="constrained")
+    ax = figure.subplots()
+    figure.colorbar(ax.imshow(matrix[order], cmap="Blues", vmin=0, vmax=1, aspect="auto"))
+    for (row, column), share in np.ndenumerate(matrix[order]):
+        ax.text(
+            column, row, f"{share:.2f}", ha="center", va="center", color="white" if share > 0.6 else "black"
+        )
+    ax.set_xticks(range(len(grid.names)), grid.names, rotation=30, ha="right")
+    ax.set_yticks(range(len(matrix)), labels)
+    figure.suptitle("Mutual information / the factor's entropy")
+    return figure
+
+
+def loss_figure(model: ProtoVAE) -> Figure:
+    """Each weighted term per image, with a running mean, and any scores taken during training."""
+    stages = (("", model.history_), ("DisCo ", model.disco_history_), ("", model.monitored_))
+    curves = [
+        (prefix + name, history["step"], np.array(values))
+        for prefix, history in stages
+        for name, values in history.items()
+        if name != "step"
+    ]
+    rows = math.ceil(len(curves) / 4)
+    figure = Figure(figsize=(12, 2.4 * rows), layout="constrained")
+    for index, (name, steps, values) in enumerate(curves, start=1):
+        ax, window = figure.add_subplot(rows, 4, index), max(1, len(values) // 50)
+        ax.plot(steps, values, color="C0", alpha=0.25, linewidth=0.6)
+        means = [np.convolve(series, np.full(window, 1 / window), "valid") for series in (steps, values)]
+        ax.plot(*means, color="C0", marker="." if len(values) < 30 else "")
+        if values.min() > 0 and values.max() > 10 * values.min():
+            ax.set_yscale("log")
+        ax.set(title=name.replace("_", " "), xlabel="step")
+    return figure
