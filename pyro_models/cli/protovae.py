@@ -1,0 +1,160 @@
+"""The options of `protovae fit` and `protovae score`. Nothing heavy is imported, so --help is quick."""
+
+import argparse
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from pyro_models.cli.command import Parser, add_run_options, run, whole_number
+
+DATASETS = (
+    "dsprites",
+    "3dshapes",
+    "mpi3d",
+    "mpi3d-realistic",
+    "mpi3d-toy",
+    "celeba",
+    "sprites",
+    "sprites-xy",
+    "sprites-orientation-y",
+    "rooms",
+)
+METHODS = (
+    "protovae",
+    "vae",
+    "beta-vae",
+    "annealed-vae",
+    "beta-tcvae",
+    "factor-vae",
+    "groupified-factor-vae",
+    "disco",
+)
+PRESETS = ("paper", "literal", "cpu", "dsprites", "3dshapes", "mpi3d", "celeba")
+FULL_SCORES_FROM = 40_000
+"""A run of this many steps is worth the minutes that the full protocol takes."""
+
+_FIT = "Train ProtoVAE or a baseline on images, score it, and draw its figures."
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser(prog="protovae", description="Disentangled codes for images, without labels.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_fit_options(commands.add_parser("fit", help="train, score and draw", description=_FIT))
+    about = "load a saved model and print its scores as JSON"
+    _add_score_options(commands.add_parser("score", help=about, description=about))
+    return run(parser, argv)
+
+
+def fit_main(argv: Sequence[str] | None = None) -> int:
+    """`protovae fit` without the word `fit`."""
+    parser = Parser(description=_FIT)
+    _add_fit_options(parser)
+    return run(parser, argv)
+
+
+def _add_data_options(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument(
+        "--dataset",
+        choices=DATASETS,
+        metavar="NAME",
+        help=f"{', '.join(DATASETS)}; sprites* and rooms are generated and need no download",
+    )
+    source.add_argument(
+        "--input", type=Path, metavar="PATH", help="a folder or zip of pictures, .npy or .npz"
+    )
+
+
+def _add_fit_options(parser: argparse.ArgumentParser) -> None:
+    _add_data_options(parser)
+    parser.add_argument(
+        "--method",
+        choices=METHODS,
+        default="protovae",
+        metavar="M",
+        help=f"{', '.join(METHODS)}; default: protovae",
+    )
+    parser.add_argument(
+        "--preset",
+        choices=PRESETS,
+        default="paper",
+        metavar="P",
+        help="paper (default: its settings for this data; needs a GPU), literal (the same, with the "
+        "equations as printed), cpu (minutes on a laptop), or the paper's for dsprites, 3dshapes, "
+        "mpi3d or celeba",
+    )
+    add_run_options(parser)
+
+    changes = parser.add_argument_group("changes to the preset")
+    changes.add_argument("--steps", type=whole_number(1), metavar="N", help="for disco: of each stage")
+    changes.add_argument("--latent-dim", type=whole_number(2), metavar="N")
+    changes.add_argument("--batch-size", type=whole_number(3), metavar="N")
+    changes.add_argument("--learning-rate", type=_not_negative, metavar="X")
+    changes.add_argument("--image-size", type=whole_number(4, 512), metavar="N", help="the longest side kept")
+    changes.add_argument(
+        "--set",
+        type=_assignment,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="one of the method's own, such as alpha=20, lambda=5, beta=8 or detach_kl=false; repeatable",
+    )
+    changes.add_argument(
+        "--base", type=Path, metavar="DIR", help="for disco: the trained model to use (default: train a vae)"
+    )
+
+    long = parser.add_argument_group("long runs")
+    long.add_argument(
+        "--resume", action="store_true", help="continue from the checkpoint in the output folder"
+    )
+    long.add_argument(
+        "--checkpoint-seconds", type=_not_negative, default=60.0, metavar="S", help="default: 60"
+    )
+    long.add_argument(
+        "--score-every", type=whole_number(1), metavar="N", help="quick DCI and MIG every N steps"
+    )
+    long.add_argument(
+        "--scores",
+        choices=("quick", "full"),
+        help=f"full, the published protocol, takes minutes; default: full from {FULL_SCORES_FROM:,} steps",
+    )
+    parser.set_defaults(handler=_fit)
+
+
+def _add_score_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="DIR", help="the output folder of a fit, or its model/")
+    _add_data_options(parser)
+    parser.add_argument("--scores", choices=("quick", "full"), default="full", help="default: full (minutes)")
+    parser.add_argument(
+        "--seed", type=whole_number(0), default=0, metavar="N", help="of the sample; default: 0"
+    )
+    parser.add_argument("--device", default="auto", metavar="D")
+    parser.set_defaults(handler=_score)
+
+
+def _not_negative(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number of at least 0: {text!r}")
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE: {text!r}")
+    return name.replace("-", "_"), value
+
+
+def _fit(args: argparse.Namespace) -> None:
+    from pyro_models.cli.protovae_run import fit
+
+    fit(args)
+
+
+def _score(args: argparse.Namespace) -> None:
+    from pyro_models.cli.protovae_run import score
+
+    score(args)
