@@ -56,7 +56,9 @@ def _read_pictures(path: Path, side: int) -> PictureImages:
             names.append(name)
             pictures.append(np.asarray(picture.resize((width, height), Image.Resampling.BOX)))
     if not pictures:
-        raise InputError(f"{path} holds no readable pictures" if files else f"{path} is empty")
+        raise InputError(
+            f"{path} holds no readable pictures" if files else f"{path} is empty: no files found"
+        )
 
     sizes = Counter(picture.shape[:2] for picture in pictures)
     height, width = max(sizes, key=lambda size: (sizes[size], size[0] * size[1]))

@@ -30,11 +30,17 @@ class PictureFile(NamedTuple):
 def picture_files(path: Path) -> Iterator[list[PictureFile]]:
     """Every file in a folder or zip, at any depth and sorted by name, except hidden ones."""
     if path.is_dir():
-        yield _visible([PictureFile(p.relative_to(path).as_posix(), partial(_open, p)) for p in _walk(path)])
+        files = [(p.relative_to(path).as_posix(), p) for p in _walk(path)]
+        yield _visible([PictureFile(printable(name), partial(_open, p)) for name, p in files])
         return
     with open_zip(path) as archive:
         members = [info for info in archive.infolist() if not info.is_dir()]
         yield _visible([PictureFile(info.filename, partial(archive.open, info)) for info in members])
+
+
+def printable(name: str) -> str:
+    """A file's name with any bytes that are not UTF-8 written as escapes, so that it can be shown."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def open_zip(path: Path) -> zipfile.ZipFile:

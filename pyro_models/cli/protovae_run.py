@@ -15,6 +15,7 @@ from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.cli.protovae import FULL_SCORES_FROM
 from pyro_models.cli.protovae_choices import choose_images, choose_stages
 from pyro_models.data.images import ImageSet, PictureImages
+from pyro_models.data.images.pictures import printable
 from pyro_models.protovae import Checkpoints, ProtoVAE
 from pyro_models.protovae.evaluation import evaluate, quick_monitor
 from pyro_models.reports.protovae_figures import FIGURES, save_figures
@@ -25,7 +26,7 @@ PROTOCOLS = {"quick": metrics.QUICK, "full": metrics.FULL}
 
 def fit(args: argparse.Namespace) -> None:
     started = time.monotonic()
-    source = args.dataset or args.input.absolute().stem
+    source = args.dataset or printable(args.input.absolute().stem)
     out = args.out or Path("runs", f"{source}-{args.method}-{args.preset}-seed{args.seed}")
     model, disco = choose_stages(args)
     device = resolve_device(args.device)
@@ -116,7 +117,7 @@ def _write_codes(path: Path, model: ProtoVAE, images: ImageSet) -> None:
     if isinstance(images, PictureImages):
         # "./" names the same file, and keeps a spreadsheet from reading "=a.png" as a formula.
         codes.index = [name if name[0].isalnum() else f"./{name}" for name in images.names]
-    codes.to_csv(path, index_label="id", float_format="%.6g", errors="backslashreplace")
+    codes.to_csv(path, index_label="id", float_format="%.6g")
 
 
 def _summary(results: dict[str, Any]) -> str:

@@ -1,4 +1,7 @@
+import contextlib
+import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -100,6 +103,16 @@ def test_a_generated_set_then_own_pictures_in_the_same_folder(tmp_path, capsys):
     assert pd.read_csv(out / "codes.csv")["id"].tolist() == ["./=sum.png", "a.png", "b.jpg"]
     assert results(out)["skipped"] == ["broken.png"]
     assert not (out / "prototypes.png").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_not_utf8_are_escaped(tmp_path):
+    (folder := tmp_path / os.fsdecode(b"\xe9t\xe9")).mkdir()
+    for level, name in enumerate([b"a.png", b"b.png", b"caf\xe9.png"]):
+        Image.new("L", (8, 8), 90 * level).save(folder / os.fsdecode(name))
+    with contextlib.redirect_stderr(io.StringIO()):  # pytest's stream is stricter than a real stderr
+        assert fit("--input", folder, "--out", tmp_path / "out") == 0
+    assert pd.read_csv(tmp_path / "out/codes.csv")["id"].tolist() == ["a.png", "b.png", r"caf\xe9.png"]
 
 
 @pytest.mark.usefixtures("no_figures")

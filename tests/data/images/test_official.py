@@ -1,4 +1,5 @@
 import io
+import os
 import sys
 import zipfile
 from pathlib import Path
@@ -60,6 +61,17 @@ def test_a_file_is_unpacked_once_and_again_when_it_changes(tmp_path):
     assert Path(load_dsprites(tmp_path / "d.npz").pixels.filename).stat().st_ino == inode
     write_dsprites(tmp_path / "d.npz", sizes=(1, 2, 3, 2, 2, 1))
     assert load_dsprites(tmp_path / "d.npz").pixels.filename != copy
+
+
+def test_a_partial_copy_is_removed_only_once_it_is_abandoned(tmp_path):
+    write_dsprites(tmp_path / "a.npz")
+    folder = Path(load_dsprites(tmp_path / "a.npz").pixels.filename).parent
+    for name in ("killed.partial", "growing.partial"):
+        (folder / name).touch()
+    os.utime(folder / "killed.partial", (0, 0))
+    write_dsprites(tmp_path / "b.npz")
+    load_dsprites(tmp_path / "b.npz")
+    assert [file.name for file in folder.glob("*.partial")] == ["growing.partial"]
 
 
 def test_factors_out_of_order_are_refused(tmp_path):
