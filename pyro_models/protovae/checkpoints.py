@@ -43,10 +43,10 @@ class Checkpoints:
     def check_free(self) -> None:
         """Refuse to start afresh over a run that has not finished."""
         if self.exists() and not self.resume:
-            config, _ = load_folder(self.folder, _KIND)
-            if (step := config["run"]["step"]) < config["steps"]:
+            run, steps, _ = self._load()
+            if run.step < steps:
                 raise InputError(
-                    f"{self.folder} holds an unfinished run, at step {step} of {config['steps']}; "
+                    f"{self.folder} holds an unfinished run, at step {run.step} of {steps}; "
                     "resume it (--resume), delete it, or choose another folder"
                 )
 
@@ -59,8 +59,7 @@ class Checkpoints:
         if not self.exists():
             warnings.warn(f"no checkpoint in {self.folder}, so this stage starts at step 0", stacklevel=2)
             return fresh
-        config, tensors = load_folder(self.folder, _KIND)
-        saved = Run(**config["run"])
+        saved, _, tensors = self._load()
         for name, value in fresh.settings.items():
             if (before := saved.settings.get(name)) != value:
                 raise InputError(f"cannot resume {self.folder}: its {name} was {before}, and is now {value}")
@@ -75,6 +74,15 @@ class Checkpoints:
         for prefix, optimiser, weight in _slots(plan):
             tensors |= {prefix + name: value for name, value in optimiser.state.get(weight, {}).items()}
         save_folder(self.folder, _KIND, {"steps": plan.steps, "run": asdict(run)}, tensors)
+
+    def _load(self) -> tuple[Run, int, dict[str, Tensor]]:
+        """The saved run, the steps that it was to take, and its tensors."""
+        try:
+            config, tensors = load_folder(self.folder, _KIND)
+            return Run(**config["run"]), int(config["steps"]), tensors
+        except (InputError, KeyError, TypeError) as error:
+            cause = error if isinstance(error, InputError) else f"the checkpoint is damaged: {error!r}"
+            raise InputError(f"{cause}; delete {self.folder} to start again") from None
 
 
 def check_finite(plan: Plan, step: int) -> None:

@@ -30,7 +30,7 @@ class DisCo:
 
     def __post_init__(self) -> None:
         check_whole("steps", self.steps, 1)
-        check_whole("queries", self.queries, 1)
+        check_whole("queries", self.queries, 1, 2048)
         check_not_negative("max_shift", self.max_shift)
         check_not_negative("learning_rate", self.learning_rate)
 

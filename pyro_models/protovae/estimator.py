@@ -1,6 +1,8 @@
 """The user's handle on ProtoVAE and its baselines."""
 
+import math
 import os
+import warnings
 from copy import deepcopy
 from dataclasses import asdict
 from typing import Any, Self
@@ -86,6 +88,12 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if len(data) < MIN_BATCH:
             raise InputError(f"training needs at least {MIN_BATCH} images, and there are {len(data)}")
         vae = self._build(data.shape)
+        sample = _sample(data, vae)
+        if (sample == sample[0]).all():
+            message = (
+                f"all {len(sample)} images that were checked are identical, so there is no code to learn"
+            )
+            warnings.warn(message, stacklevel=2)
         described = settings.describe(self.get_params(deep=False), *self._choices())
         decisive = {name: value for name, value in described.items() if name != "max_steps"}
         batches = Minibatches(data, vae.sizes.image, self.batch_size, self.random_state, vae.device)
@@ -94,7 +102,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         run = trainer.train(plan, "Training", {"data": fingerprint(data), **decisive})
 
         with torch.no_grad(), seeded(self.random_state, vae.device):
-            self.latent_kl_ = vae.latent_kl(_sample(data, vae)).cpu().numpy()
+            self.latent_kl_ = vae.latent_kl(sample).cpu().numpy()
         self.networks_, self.settings_, self.input_shape_ = vae, described, data.shape
         self.history_, self.monitored_ = run.history, run.monitored
         self.disco_history_: History = {}
@@ -214,5 +222,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _sample(images: ImageSet, vae: Autoencoder) -> Tensor:
-    pieces = images.batches(vae.device, some_indices(images, 1024))
+    """1,024 images, or fewer large ones, since they are encoded as one batch."""
+    count = min(1024, max(32, 2**22 // math.prod(vae.sizes.image[1:])))
+    pieces = images.batches(vae.device, some_indices(images, count))
     return torch.cat([conform(piece, vae.sizes.image) for piece in pieces])

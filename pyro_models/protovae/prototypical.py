@@ -40,7 +40,7 @@ class Prototypical(Objective):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_whole("embedding_dim", self.embedding_dim, 1)
+        check_whole("embedding_dim", self.embedding_dim, 1, 1024)
 
     def literal(self) -> Self:
         """The same weights, with the equations as printed."""

@@ -47,7 +47,15 @@ class Trainer:
         checkpoints = self.checkpoints
         run = checkpoints.start(plan, settings) if checkpoints else Run(settings)
         first, saved_at, fastest, watched = run.step, time.monotonic(), math.inf, ""
+        saved_step = first
+
+        def last_checkpoint() -> str:
+            if checkpoints is None or not saved_step:
+                return ""
+            return f". The last good checkpoint, of step {saved_step}, is in {checkpoints.folder}"
+
         with (
+            _failure_note(last_checkpoint),
             _deferred_stop() if checkpoints else nullcontext(threading.Event()) as stop,
             progress_bar(title, plan.steps, show=self.verbose, done=run.step) as advance,
             # A NaN should be reported by the name of its term, not by the first distribution it meets.
@@ -66,7 +74,7 @@ class Trainer:
                 due = checkpoints and time.monotonic() - saved_at >= checkpoints.seconds
                 if checkpoints and (due or stopping or run.step == plan.steps):
                     checkpoints.save(plan, run)
-                    saved_at = time.monotonic()
+                    saved_at, saved_step = time.monotonic(), run.step
                 if stopping:
                     raise KeyboardInterrupt
         check_finite(plan, run.step)
@@ -86,14 +94,7 @@ class Trainer:
         values: dict[str, float] = dict(zip(terms, torch.stack(list(terms.values())).tolist(), strict=True))
         step = run.step + 1
         kept = step % math.ceil(plan.steps / HISTORY_ROWS) == 0 or step == plan.steps
-        try:
-            record(run.history if kept else {}, step, values)
-        except TrainingError as error:
-            if self.checkpoints and self.checkpoints.exists():
-                raise TrainingError(
-                    f"{error}. The last good checkpoint is in {self.checkpoints.folder}"
-                ) from None
-            raise
+        record(run.history if kept else {}, step, values)
         for optimiser in plan.optimisers:
             optimiser.step()
         run.step = step
@@ -118,6 +119,14 @@ def _warn_if_long(steps: int, seconds_a_step: float, device: torch.device) -> No
             f"{span}; for a laptop use the cpu preset (--preset cpu), or ask for fewer steps",
             stacklevel=4,
         )
+
+
+@contextmanager
+def _failure_note(note: Callable[[], str]) -> Iterator[None]:
+    try:
+        yield
+    except TrainingError as error:
+        raise TrainingError(f"{error}{note()}") from None
 
 
 @contextmanager

@@ -86,11 +86,27 @@ class Breaks(protovae.Objective):
 def test_a_non_finite_step_is_named_and_the_last_checkpoint_stays(
     tiny, images, tmp_path, only_the_gradient, named
 ):
-    with pytest.raises(TrainingError, match=f"step 3: not finite: {named}"):
+    with pytest.raises(TrainingError, match=f"step 3: not finite: {named}.*checkpoint, of step 2,"):
         tiny(objective=Breaks(only_the_gradient)).fit(images, checkpoints=Checkpoints(tmp_path, seconds=0))
     step, tensors = saved(tmp_path)
     assert step == 2
     assert all(tensor.isfinite().all() for tensor in tensors.values())
+
+
+def test_an_earlier_runs_checkpoint_is_not_offered_as_this_ones(tiny, images, tmp_path):
+    tiny().fit(images, checkpoints=Checkpoints(tmp_path))
+    with pytest.raises(TrainingError, match=r"not finite: fragile, loss$"):
+        tiny(objective=Breaks(False)).fit(images, checkpoints=Checkpoints(tmp_path))
+
+
+@pytest.mark.parametrize("resume", [False, True])
+@pytest.mark.parametrize("damage", [lambda text: text[:100], lambda text: text.replace('"run"', '"ran"')])
+def test_a_damaged_checkpoint_is_refused(tiny, images, tmp_path, damage, resume):
+    tiny().fit(images, checkpoints=Checkpoints(tmp_path))
+    manifest = tmp_path / "model.json"
+    manifest.write_text(damage(manifest.read_text()))
+    with pytest.raises(InputError, match=r"damaged.*to start again"):
+        tiny().fit(images, checkpoints=Checkpoints(tmp_path, resume))
 
 
 def test_a_run_of_days_is_announced_at_its_start(tiny, images):

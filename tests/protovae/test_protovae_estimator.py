@@ -204,6 +204,11 @@ def test_bad_options_are_named(tiny, images, options, message):
         tiny(**options).fit(images)
 
 
+def test_identical_images_are_pointed_out(tiny, images):
+    with pytest.warns(UserWarning, match="all 5 images that were checked are identical"):
+        tiny().fit(images[[0] * 5])
+
+
 def test_misuse_is_explained(tiny, images):
     with pytest.raises(InputError, match="at least 3 images"):
         tiny().fit(images[:2])
