@@ -29,7 +29,7 @@ def save_figures(model: ProtoVAE, images: ImageSet, folder: Path, title: str) ->
         if isinstance(model.model_.penalty, PrototypicalPenalty):
             figures["prototypes.png"] = prototype_figure(model, images)
     for name, figure in figures.items():
-        figure.savefig(folder / name, dpi=100)
+        figure.savefig(folder / name, dpi=100, bbox_inches="tight")
     save_animation(traversals, folder / "traversals.gif")
     return [*figures, "traversals.gif"]
 
@@ -119,7 +119,7 @@ def loss_figure(model: ProtoVAE) -> Figure:
         ax.plot(steps, values, color="C0", alpha=0.25, linewidth=0.6)
         means = [np.convolve(series, np.full(window, 1 / window), "valid") for series in (steps, values)]
         ax.plot(*means, color="C0", marker="." if len(values) < 30 else "")
-        if values.min() > 0 and values.max() > 10 * values.min():
+        if values.min() > 0 and means[1].max() > 10 * means[1].min():
             ax.set_yscale("log")
         ax.set(title=name.replace("_", " "), xlabel="step")
     return figure

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from pyro_models.data.images import ImageSet, conform
+from pyro_models.data.images import ImageSet, conform, shrunk
 from pyro_models.protovae import ProtoVAE
 from pyro_models.protovae.minibatches import some_indices
 
@@ -18,7 +18,7 @@ Pictures = NDArray[np.uint8]
 """(..., H, W, 3)"""
 
 REACH, COLUMNS, FRAMES, ANIMATED = 2.0, 11, 21, 4
-MAX_ROWS = 32
+MAX_ROWS, MAX_SIDE = 32, 128
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,8 @@ def save_animation(traversals: Traversals, path: Path) -> None:
 
 
 def _pictures(images: Tensor) -> Pictures:
+    _, channels, height, width = images.shape
+    images = conform(images, shrunk((channels, height, width), MAX_SIDE))
     return (255 * images).round().byte().expand(-1, 3, -1, -1).movedim(1, -1).cpu().numpy()
 
 

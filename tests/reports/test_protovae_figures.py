@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image
 
-from pyro_models.data.images import FactorGrid, Sprites
+from pyro_models.data.images import ArrayImages, FactorGrid, Sprites
 from pyro_models.protovae import Prototypical, presets
 from pyro_models.reports.protovae_figures import embed_pairs, one_factor_pairs, prototype_figure
 from pyro_models.reports.protovae_traversals import save_animation, traverse
@@ -30,6 +30,12 @@ def test_traversals_run_from_minus_two_to_two_in_order_of_kl(tmp_path):
     save_animation(traversals, tmp_path / "a.gif")
     with Image.open(tmp_path / "a.gif") as animation:
         assert animation.n_frames == 40
+
+
+def test_large_images_are_drawn_smaller():
+    images = ArrayImages(np.random.default_rng(0).random((3, 16, 256)))
+    model = presets.CPU.estimator(max_steps=1, latent_dim=2, image_size=256, device="cpu").fit(images)
+    assert traverse(model, images).frames.shape[-3:] == (8, 128, 3)
 
 
 def test_pairs_differ_in_exactly_their_own_factor():
