@@ -72,7 +72,6 @@ def load_digits(limit: int | None = None, seed: int = 0) -> Dataset:
         "digits",
         digits.data.astype(np.float32),
         labels=digits.target.astype("U1"),
-        feature_names=list(digits.feature_names),
         notes=[f"Digits (Alpaydin and Kaynak): {len(digits.data):,} images of 8 x 8 pixels."],
     ).sample(limit, seed)
 

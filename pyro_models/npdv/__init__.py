@@ -1,1 +1,6 @@
-"""Nonparametric Bayesian deep visualization."""
+"""NPDV: a map, clusters and their uncertainty from one fit."""
+
+from pyro_models.npdv.estimator import NPDV
+from pyro_models.npdv.training import Schedule
+
+__all__ = ["NPDV", "Schedule"]

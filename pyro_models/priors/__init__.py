@@ -1,1 +1,7 @@
-"""Priors over the latents."""
+"""Priors over latents."""
+
+from pyro_models.priors.base import Prior, StandardNormal
+from pyro_models.priors.mixture import MixturePrior
+from pyro_models.priors.processes import DirichletProcess
+
+__all__ = ["DirichletProcess", "MixturePrior", "Prior", "StandardNormal"]

@@ -7,13 +7,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from pyro_models.errors import InputError, TrainingError
 from pyro_models.protovae.plans import Plan
 from pyro_models.runtime.history import History
-from pyro_models.runtime.storage import load_folder, save_folder
+from pyro_models.runtime.optimisers import optimiser_tensors, restore_optimisers
+from pyro_models.runtime.storage import load_folder, prefixed, save_folder, under
 
 _KIND = "ProtoVAE checkpoint"
 
@@ -70,9 +70,7 @@ class Checkpoints:
 
     def save(self, plan: Plan, run: Run) -> None:
         check_finite(plan, run.step)
-        tensors = {f"weights.{name}": value for name, value in plan.trained.state_dict().items()}
-        for prefix, optimiser, weight in _slots(plan):
-            tensors |= {prefix + name: value for name, value in optimiser.state.get(weight, {}).items()}
+        tensors = prefixed("weights.", plan.trained.state_dict()) | optimiser_tensors(plan.optimisers)
         save_folder(self.folder, _KIND, {"steps": plan.steps, "run": asdict(run)}, tensors)
 
     def _load(self) -> tuple[Run, int, dict[str, Tensor]]:
@@ -92,26 +90,9 @@ def check_finite(plan: Plan, step: int) -> None:
             raise TrainingError(f"training stopped at step {step}: not finite: the weights {name}")
 
 
-def _slots(plan: Plan) -> list[tuple[str, torch.optim.Optimizer, Tensor]]:
-    return [
-        (f"optimiser.{i}.{j}.", optimiser, weight)
-        for i, optimiser in enumerate(plan.optimisers)
-        for j, weight in enumerate(weight for group in optimiser.param_groups for weight in group["params"])
-    ]
-
-
 def _restore(plan: Plan, tensors: dict[str, Tensor]) -> None:
-    def under(prefix: str) -> dict[str, Tensor]:
-        return {
-            name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)
-        }
-
     try:
-        plan.trained.load_state_dict(under("weights."))
+        plan.trained.load_state_dict(under("weights.", tensors))
     except RuntimeError as error:
         raise InputError(f"the checkpoint's weights do not fit these networks: {error!r}") from None
-    for prefix, optimiser, weight in _slots(plan):
-        for name, value in under(prefix).items():
-            # Fused Adam walks a weight and its moments in memory order, so their layouts must agree.
-            moment = name != "step"
-            optimiser.state[weight][name] = torch.empty_like(weight).copy_(value) if moment else value.clone()
+    restore_optimisers(plan.optimisers, tensors)

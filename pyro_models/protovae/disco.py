@@ -12,7 +12,7 @@ from torch.nn import functional
 from pyro_models.protovae.model import mean_images
 from pyro_models.protovae.networks import ConvTrunk
 from pyro_models.protovae.objective import Sizes
-from pyro_models.protovae.options import check_not_negative, check_whole
+from pyro_models.runtime.options import check_not_negative, check_whole
 
 SAME_DIRECTION = 0.95
 """A negative whose cosine exceeds this is probably the same change, and takes its cosine as its label."""

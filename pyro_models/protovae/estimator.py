@@ -26,12 +26,12 @@ from pyro_models.protovae.minibatches import Minibatches, fingerprint, some_indi
 from pyro_models.protovae.model import VAEModel
 from pyro_models.protovae.networks import Architecture
 from pyro_models.protovae.objective import Objective, Sizes
-from pyro_models.protovae.options import check_not_negative, check_whole
 from pyro_models.protovae.plans import DisCoPlan, VAEPlan
 from pyro_models.protovae.prototypical import Prototypical
 from pyro_models.protovae.trainer import Monitor, Trainer
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.history import History
+from pyro_models.runtime.options import check_not_negative, check_whole
 from pyro_models.runtime.seeding import seeded
 from pyro_models.runtime.storage import load_folder, save_folder
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pyro_models.protovae.options import check_whole
+from pyro_models.runtime.options import check_whole
 
 Shape = tuple[int, int, int]
 """Channels, height, width."""

@@ -8,7 +8,7 @@ from torch import nn
 
 from pyro_models.protovae.model import VAEPass
 from pyro_models.protovae.networks import Architecture, Shape
-from pyro_models.protovae.options import check_not_negative
+from pyro_models.runtime.options import check_not_negative
 
 
 class Sizes(NamedTuple):

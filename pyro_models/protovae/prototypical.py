@@ -13,7 +13,7 @@ from pyro_models.protovae.interventions import intervene, permute_latents, swap_
 from pyro_models.protovae.model import VAEPass, pixel_means
 from pyro_models.protovae.networks import PairNetwork
 from pyro_models.protovae.objective import Objective, Sizes
-from pyro_models.protovae.options import check_whole
+from pyro_models.runtime.options import check_whole
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The one training loop, for every objective and both stages."""
 
 import math
-import signal
 import threading
 import time
 import warnings
@@ -10,7 +9,6 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyro
 import torch
 
@@ -19,8 +17,9 @@ from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.checkpoints import Checkpoints, Run, check_finite
 from pyro_models.protovae.plans import Plan
 from pyro_models.runtime.history import record
+from pyro_models.runtime.interrupts import deferred_stop
 from pyro_models.runtime.progress import progress_bar
-from pyro_models.runtime.seeding import seeded
+from pyro_models.runtime.seeding import seeded, step_seed
 
 LONG_RUN_HOURS = 12
 HISTORY_ROWS = 2000
@@ -56,7 +55,7 @@ class Trainer:
 
         with (
             _failure_note(last_checkpoint),
-            _deferred_stop() if checkpoints else nullcontext(threading.Event()) as stop,
+            deferred_stop() if checkpoints else nullcontext(threading.Event()) as stop,
             progress_bar(title, plan.steps, show=self.verbose, done=run.step) as advance,
             # A NaN should be reported by the name of its term, not by the first distribution it meets.
             pyro.validation_enabled(False),
@@ -87,9 +86,7 @@ class Trainer:
             plan.trained.train()
         for optimiser in plan.optimisers:
             optimiser.zero_grad()
-        # Each step has a seed of its own, so a checkpoint needs no random state.
-        seed = np.random.SeedSequence(self.seed, spawn_key=[run.step]).generate_state(1)[0]
-        with seeded(int(seed), self.vae.device):
+        with seeded(step_seed(self.seed, run.step), self.vae.device):
             terms = plan.gradients(run.step)
         values: dict[str, float] = dict(zip(terms, torch.stack(list(terms.values())).tolist(), strict=True))
         step = run.step + 1
@@ -127,27 +124,3 @@ def _failure_note(note: Callable[[], str]) -> Iterator[None]:
         yield
     except TrainingError as error:
         raise TrainingError(f"{error}{note()}") from None
-
-
-@contextmanager
-def _deferred_stop() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C or SIGTERM into an event, so that the step ends whole. A second acts at once."""
-    stop = threading.Event()
-    # Only the main thread receives signals.
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.getsignal(number) or signal.SIG_DFL for number in numbers}
-
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def request(*_: object) -> None:
-        stop.set()
-        restore()
-
-    for number in numbers:
-        signal.signal(number, request)
-    try:
-        yield stop
-    finally:
-        restore()

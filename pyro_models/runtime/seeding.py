@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 
@@ -19,3 +20,8 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
             with torch.cuda.device(gpu):
                 torch.cuda.manual_seed(seed)
         yield
+
+
+def step_seed(seed: int, step: int) -> int:
+    """Each step has a seed of its own, so that a checkpoint needs no random state."""
+    return int(np.random.SeedSequence(seed, spawn_key=[step]).generate_state(1)[0])

@@ -68,6 +68,15 @@ def load_folder(folder: str | os.PathLike[str], kind: str) -> tuple[dict[str, An
     return manifest["config"], safetensors.torch.load(weights)
 
 
+def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {prefix + name: value for name, value in tensors.items()}
+
+
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The inverse of `prefixed`."""
+    return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
+
+
 def _weights_path(folder: Path, digest: str) -> Path:
     return folder / f"weights-{digest[:12]}.safetensors"
 

@@ -1,1 +1,8 @@
-"""Map losses."""
+"""Losses that tie the latents X to the map V, and the neighbour graph they share."""
+
+from pyro_models.visualization.base import Visualization
+from pyro_models.visualization.factorization import MatrixFactorization, NoVisualization
+from pyro_models.visualization.graph import NeighbourGraph
+from pyro_models.visualization.tsne import TSNE
+
+__all__ = ["TSNE", "MatrixFactorization", "NeighbourGraph", "NoVisualization", "Visualization"]

@@ -15,3 +15,8 @@ def check_whole(name: str, value: object, minimum: int, maximum: float = math.in
 def check_not_negative(name: str, value: object) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
+
+
+def check_positive(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a finite number above 0, not {value!r}")

@@ -1,0 +1,27 @@
+"""Gaussian posteriors with free parameters for each point."""
+
+import math
+
+import pyro.distributions as dist
+import torch
+from torch import nn
+from torch.distributions import Distribution
+
+from pyro_models.guides.base import LatentGuide
+from pyro_models.runtime.parts import Batch, Start
+
+START_STD = 0.1
+FAST = 3.0
+"""Logs of scales are stored divided by this, so that Adam moves them that much faster than the means."""
+
+
+class GaussianGuide(LatentGuide):
+    """Mean field: q(x_n) = N(mu_n, diag(sigma_n^2))."""
+
+    def setup(self, start: Start) -> None:
+        self.loc = nn.Parameter(start.latents.clone())
+        self.raw_scale = nn.Parameter(torch.full_like(start.latents, math.log(START_STD) / FAST))
+
+    def forward(self, batch: Batch) -> Distribution:
+        loc, raw_scale = (values.index_select(0, batch.rows) for values in (self.loc, self.raw_scale))
+        return dist.Independent(dist.Normal(loc, (FAST * raw_scale).exp()), 1)

@@ -1,0 +1,18 @@
+"""A kernel whose number of inputs is not known yet."""
+
+from typing import Any
+
+from gpytorch.kernels import Kernel
+
+
+class ARD:
+    """`ARD(MaternKernel, nu=1.5)` becomes that kernel, with one length scale for each of a fit's latents."""
+
+    def __init__(self, kind: type[Kernel], **options: Any) -> None:
+        self.kind, self.options = kind, options
+
+    def __call__(self, dims: int) -> Kernel:
+        return self.kind(ard_num_dims=dims, **self.options)
+
+    def __repr__(self) -> str:
+        return f"ARD({', '.join([self.kind.__name__, *(f'{k}={v!r}' for k, v in self.options.items())])})"

@@ -1,0 +1,36 @@
+"""From the data options to a data set."""
+
+import argparse
+import sys
+import warnings
+
+from pyro_models.data import corpora, datasets
+from pyro_models.data.dataset import Dataset
+from pyro_models.data.readers import read_input
+from pyro_models.errors import InputError
+
+
+def read_data(args: argparse.Namespace) -> Dataset:
+    if args.unit and args.corpus != "brown":
+        raise InputError("--unit applies to --corpus brown only")
+    if not args.input and (args.text_column or args.label_column):
+        raise InputError("--text-column and --label-column apply to --input only")
+    if args.input:
+        data = read_input(args.input, args.text_column, args.label_column, args.limit, args.seed)
+    elif args.corpus == "brown":
+        data = corpora.load_brown(args.unit or "sentence", args.limit, args.seed)
+    elif args.corpus:
+        data = corpora.load_20newsgroups(args.limit, args.seed)
+    else:
+        data = getattr(datasets, f"load_{args.dataset.replace('-', '_')}")(args.limit, args.seed)
+    say_what_was_read(data)
+    return data
+
+
+def say_what_was_read(data: Dataset) -> None:
+    print(*data.notes, sep="\n", file=sys.stderr, flush=True)
+    if data.empty is not None and data.empty.any():
+        warnings.warn(
+            f"{data.empty.sum():,} texts have no usable word; they are kept, and marked as empty",
+            stacklevel=2,
+        )

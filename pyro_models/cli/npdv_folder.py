@@ -1,0 +1,39 @@
+"""A fit's model/ folder: the model, and the featurizer that turns new files into its features."""
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from pyro_models.cli.npdv_parts import NAMES, build_part, find_part
+from pyro_models.data.featurizers import Featurizer, restore_featurizer
+from pyro_models.npdv import NPDV
+from pyro_models.runtime.storage import load_folder, save_folder
+
+_KIND = "featurizer"
+
+
+def save_model(folder: Path, model: NPDV, featurizer: Featurizer | None) -> None:
+    model.save(folder)
+    # Written even when there is none, so that an earlier run's is never taken for this model's.
+    config, arrays = featurizer.state() if featurizer else ({}, {})
+    save_folder(folder / _KIND, _KIND, config, {name: torch.tensor(array) for name, array in arrays.items()})
+
+
+def model_folder(path: Path) -> Path:
+    return path / "model" if (path / "model" / "model.json").exists() else path
+
+
+def load_model(path: Path, args: argparse.Namespace) -> NPDV:
+    own = {}
+    for role in (role for role in NAMES if getattr(args, role)):
+        kind, options = find_part(role, getattr(args, role))
+        own[role] = build_part(role, getattr(args, role)) if options or role == "kernel" else kind
+    return NPDV.load(model_folder(path), getattr(args, "device", "cpu"), **own)
+
+
+def load_featurizer(path: Path) -> Featurizer | None:
+    if not (folder := model_folder(path) / _KIND).exists():
+        return None
+    config, tensors = load_folder(folder, _KIND)
+    return restore_featurizer(config, {name: t.numpy() for name, t in tensors.items()}) if config else None

@@ -1,0 +1,95 @@
+"""From a part's name on the command line to the object."""
+
+import ast
+import importlib
+import importlib.util
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from pyro_models.errors import InputError
+
+NAMES = {
+    "prior": {
+        "dp": "pyro_models.priors:DirichletProcess",
+        "normal": "pyro_models.priors:StandardNormal",
+    },
+    "guide": {
+        "gaussian": "pyro_models.guides:GaussianGuide",
+    },
+    "kernel": {
+        "nngp": "pyro_models.kernels:NNGPReLUKernel",
+        "rbf": "gpytorch.kernels:RBFKernel",
+        "matern": "gpytorch.kernels:MaternKernel",
+        "rq": "gpytorch.kernels:RQKernel",
+    },
+    "likelihood": {
+        "gaussian": "pyro_models.likelihoods:GaussianLikelihood",
+    },
+    "visualization": {
+        "tsne": "pyro_models.visualization:TSNE",
+        "mf": "pyro_models.visualization:MatrixFactorization",
+        "none": "pyro_models.visualization:NoVisualization",
+    },
+}
+"""The first of each is the default."""
+
+
+def build_part(role: str, text: str) -> Any:
+    """`text` is NAME or FILE.py:CLASS, either with optional arguments: dp(concentration=2)."""
+    kind, options = find_part(role, text)
+    try:
+        if role == "kernel":
+            from pyro_models.kernels import ARD
+
+            kernel = ARD(kind, **options)
+            kernel(1)
+            return kernel
+        return kind(**options)
+    except (TypeError, RuntimeError) as error:
+        raise InputError(f"--{role} {text}: {error}") from None
+
+
+def find_part(role: str, text: str) -> tuple[type, dict[str, Any]]:
+    name, options = _split(role, text)
+    if name in NAMES[role]:
+        module, _, attribute = NAMES[role][name].partition(":")
+        return getattr(importlib.import_module(module), attribute), options
+    file, _, attribute = name.rpartition(":")
+    if not file.endswith(".py"):
+        raise InputError(f"--{role} must be one of {', '.join(NAMES[role])}, or FILE.py:CLASS; not {name!r}")
+    if not isinstance(kind := getattr(_run_file(role, Path(file)), attribute, None), type):
+        raise InputError(f"--{role}: {file} defines no class {attribute}")
+    return kind, options
+
+
+def _split(role: str, text: str) -> tuple[str, dict[str, Any]]:
+    if not (call := re.fullmatch(r"(.*[\w-])(\([^/]*\))", text.strip())):
+        return text.strip(), {}
+    try:
+        node = ast.parse(f"part{call[2]}", mode="eval").body
+        if isinstance(node, ast.Call) and not node.args:
+            return call[1], {str(option.arg): ast.literal_eval(option.value) for option in node.keywords}
+    except (SyntaxError, ValueError):
+        pass
+    raise InputError(
+        f"--{role} {text}: write options by name and with plain values, as in dp(concentration=2)"
+    )
+
+
+def _run_file(role: str, path: Path) -> Any:
+    """The user has named this file as code, so it runs; once, however many parts it holds."""
+    name = f"npdv_parts_{path.stem}"
+    if name in sys.modules and sys.modules[name].__file__ == str(path.resolve()):
+        return sys.modules[name]
+    spec = importlib.util.spec_from_file_location(name, path.resolve())
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"--{role}: there is no file {path}")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        del sys.modules[name]
+        raise InputError(f"--{role}: {path} failed to load: {type(error).__name__}: {error}") from None
+    return module

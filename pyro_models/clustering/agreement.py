@@ -1,0 +1,130 @@
+"""Clusters of any shape: neighbours share components, and linked components make one cluster."""
+
+import numpy as np
+import pyro
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from pyro_models.clustering import grouping
+from pyro_models.clustering.assignments import Assignments, Evidence, normalised
+from pyro_models.priors.components import Statistics
+from pyro_models.runtime.options import check_not_negative, check_positive
+from pyro_models.runtime.parts import Start
+from pyro_models.visualization.affinities import intrinsic_dimension
+from pyro_models.visualization.edges import Edges, Walk
+
+REGROUPINGS = 3
+SWEEPS = 4
+COMPONENT_STEPS = 2
+CLUSTER_STEPS = 5
+THRESHOLD_PER_DIMENSION = 0.035
+MANY_DIMENSIONS = 13
+BELL_SAMPLE = 20_000
+
+
+class NeighbourAgreement(Assignments):
+    """q(z_n = k) is proportional to exp(mixture logit / temperature + field[n, k]).
+
+    The field is `strength` times the chance that a short walk on the neighbour graph ends in component k,
+    plus `cohesion` times the chance, less its share by size, that a longer one ends in k's cluster. Real
+    classes are not Gaussian, and over dozens of dimensions the mixture is far too sure that they are: hence
+    the temperature. A higher `resolution` gives more clusters.
+    """
+
+    field: Tensor
+    links: Tensor
+    threshold: Tensor
+
+    def __init__(
+        self,
+        resolution: float = 1.0,
+        strength: float = 12.0,
+        cohesion: float = 12.0,
+        temperature: float = 8.0,
+    ) -> None:
+        super().__init__()
+        check_not_negative("resolution", resolution)
+        check_not_negative("strength", strength)
+        check_not_negative("cohesion", cohesion)
+        check_positive("temperature", temperature)
+        self.resolution, self.strength = resolution, strength
+        self.cohesion, self.temperature = cohesion, temperature
+
+    def setup(self, start: Start) -> None:
+        super().setup(start)
+        self.register_buffer("field", torch.zeros_like(self.logits))
+        self.register_buffer("links", self.logits.new_zeros((start.truncation,) * 2, dtype=torch.float64))
+        self.register_buffer("threshold", self.logits.new_ones(()))
+
+    def forward(self, z: Tensor, rows: Tensor) -> None:
+        """With these two factors, the q(z) of the class docstring maximises the objective."""
+        pyro.factor("agreement", self.temperature * self.field[rows, z])
+        pyro.factor("tempering", (1 - self.temperature) * self.logits[rows, z])
+
+    def seed(self, evidence: Evidence) -> None:
+        """Cut, group and reassign a few times, so that no component is left straddling two clusters.
+
+        The grouping then stays: once the latents are drawn to their components, the links between those
+        weaken, and every cut would seem to confirm itself.
+        """
+        graph, walk, clusters = evidence.graph, _walk(evidence), None
+        mutual = Edges.mutual(graph.neighbours, graph.affinities())
+        dimension = intrinsic_dimension(graph.distances())
+        for _ in range(REGROUPINGS):
+            self.scatter(evidence, clusters)
+            self._sweeps(evidence, walk, cohesion=0)
+            self.links = mutual.between(self.logits.argmax(1), len(self.links))
+            self._group(graph.weighted(evidence.mean), dimension)
+            self._sweeps(evidence, walk, self.cohesion)
+            clusters = self.cluster_of[self.logits.argmax(1)]
+
+    def update(self, evidence: Evidence) -> None:
+        self._sweeps(evidence, _walk(evidence), self.cohesion)
+
+    def regrouped(self, resolution: float) -> Tensor:
+        if resolution == 1:
+            return self.cluster_of
+        links, groups = self.links.cpu().numpy(), self.cluster_of.cpu().numpy()
+        nested = grouping.nested(links, groups, resolution * float(self.threshold), finer=resolution > 1)
+        return torch.from_numpy(nested).to(self.cluster_of)
+
+    def new_logits(self, mixture_logits: Tensor, neighbours: Tensor, affinities: Tensor) -> Tensor:
+        return mixture_logits / self.temperature + (affinities[..., None] * self.field[neighbours]).sum(1)
+
+    def _group(self, latents: Tensor, dimension: float) -> None:
+        """Join components whose link, relative to chance, is above a threshold.
+
+        A cut crosses a larger share of the edges in more dimensions, and chance explains less of a link
+        between smaller clusters. So the threshold rises with the dimension and with the number of clusters.
+        """
+        links = self.links.cpu().numpy()
+        base = self.resolution * THRESHOLD_PER_DIMENSION * min(dimension, MANY_DIMENSIONS)
+        threshold, groups = base, grouping.group(links, base)
+        for _ in range(2):
+            effective_clusters = 1 / np.square(np.bincount(groups, links.sum(1))).sum().clip(min=1e-9)
+            threshold = base * (effective_clusters / 10) ** 0.4
+            groups = grouping.group(links, threshold)
+        if dimension < MANY_DIMENSIONS:
+            rows = slice(None, None, -(-len(latents) // BELL_SAMPLE))
+            points, components = latents[rows].double(), self.logits[rows].argmax(1)
+            groups = grouping.join_bells(groups, links, points.cpu().numpy(), components.cpu().numpy())
+        self.threshold.fill_(threshold)
+        self.cluster_of = torch.from_numpy(groups).to(self.cluster_of)
+
+    def _sweeps(self, evidence: Evidence, walk: Walk, cohesion: float) -> None:
+        for _ in range(SWEEPS):
+            responsibilities = self.responsibilities()
+            evidence.prior.update(Statistics.of(responsibilities, evidence.mean, evidence.variance))
+            self.field = self.strength * walk.average(responsibilities, COMPONENT_STEPS)
+            if cohesion:
+                in_use, cluster_of = self.cluster_of.where(self.links.any(1), -1).unique(return_inverse=True)
+                clusters = responsibilities @ one_hot(cluster_of, len(in_use)).to(responsibilities)
+                pull = walk.average(clusters, CLUSTER_STEPS) - self.threshold * clusters.mean(0)
+                self.field += cohesion * pull[:, cluster_of]
+            logits = evidence.prior.logits(evidence.mean, evidence.variance)
+            self.logits = normalised(logits / self.temperature + self.field).to(self.logits)
+
+
+def _walk(evidence: Evidence) -> Walk:
+    return Edges.symmetrised(evidence.graph.neighbours, evidence.graph.affinities()).walk(len(evidence.mean))

@@ -1,0 +1,103 @@
+"""A sparse Gaussian process from the latents to all columns of the data, in whitened form."""
+
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+import torch
+from gpytorch.kernels import Kernel
+from linear_operator import to_dense
+from torch import Tensor, nn
+
+from pyro_models.runtime.options import check_whole
+from pyro_models.runtime.parts import Batch, Part, Start
+
+BLOCK = 8192
+
+
+class SparseGP(Part):
+    """f_d(x) = phi(x)^T u_d + a residual of variance k(x, x) - |phi(x)|^2, with u_d ~ N(0, I).
+
+    phi(x) = L^-1 k(Z, x), where L L^T = k(Z, Z) for M inducing points Z. The posterior
+    q(u_d) = N(weights[:, d], root root^T) has one covariance for all columns, so a step costs
+    O(N M^2 + N M D). A subclass adds the observation model: `bound` and `observations`.
+    """
+
+    weights: Tensor
+    root: Tensor
+    jitter = 1e-5
+    observes_features = True
+    """Whether y is the centred and scaled data. If not, it is the user's own values."""
+
+    def __init__(self, n_inducing: int = 128) -> None:
+        super().__init__()
+        check_whole("n_inducing", n_inducing, 1, 4096)
+        self.n_inducing = n_inducing
+
+    def as_real(self, values: Any) -> Any:
+        """The user's array or sparse matrix on a scale where distances make sense; or an error."""
+        return values
+
+    def setup(self, start: Start) -> None:
+        latents = start.latents
+        chosen = torch.randperm(len(latents), device=latents.device)[: self.n_inducing]
+        self.inducing = nn.Parameter(latents[chosen].clone())
+        self.log_signal = nn.Parameter(latents.new_zeros(()))
+        self.register_buffer("weights", latents.new_zeros(len(chosen), start.y.shape[1]))
+        self.register_buffer("root", torch.eye(len(chosen), dtype=latents.dtype, device=latents.device))
+
+    @torch.no_grad()
+    def calibrate(self, kernel: Kernel) -> None:
+        """Scale the kernel so that a function drawn from it varies over the points as the data does."""
+        covariance = to_dense(kernel(self.inducing))
+        self.log_signal.copy_(-(covariance.diagonal().mean() - covariance.mean()).clamp(min=1e-3).log())
+
+    def forward(self, kernel: Kernel, x: Tensor, batch: Batch) -> None:
+        """The site "y", inside the plate: the bound on each row's log likelihood, or a sample of the row."""
+        phi, residual = self.basis(kernel, x)
+        if batch.y is not None:
+            pyro.factor("y", self.bound(phi, residual, batch.y))
+        else:
+            mean, variance = self.function(phi, residual)
+            f = pyro.sample("f", dist.Normal(mean, variance.sqrt()).to_event(1))
+            pyro.sample("y", self.observations(f).to_event(1))
+
+    def basis(self, kernel: Kernel, x: Tensor) -> tuple[Tensor, Tensor]:
+        """phi(x), (B, M), and the residual variance, (B,). The M x M algebra is in float64."""
+        inner = to_dense(kernel(self.inducing.double()))
+        identity = torch.eye(len(inner), dtype=inner.dtype, device=inner.device)
+        factor = torch.linalg.cholesky(inner + self.jitter * inner.diagonal().mean() * identity)
+        whiten = torch.linalg.solve_triangular(factor, identity, upper=False) * (self.log_signal / 2).exp()
+        phi = to_dense(kernel(x, self.inducing.to(x))) @ whiten.T.to(x)
+        prior_variance = self.log_signal.exp() * kernel(x, diag=True)
+        return phi, (prior_variance - phi.square().sum(-1)).clamp(min=0)
+
+    def function(self, phi: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
+        """The posterior mean of f, (B, D), and its variance, (B, 1)."""
+        variance = residual + (phi @ self.root.to(phi)).square().sum(-1)
+        return phi @ self.weights.to(phi), variance[..., None]
+
+    def bases(self, kernel: Kernel, x: Tensor) -> Tensor:
+        """phi(x) of any number of rows, computed a block at a time."""
+        return torch.cat([self.basis(kernel, block)[0] for block in x.split(BLOCK)])
+
+    def settle(self, kernel: Kernel, x: Tensor, data: Batch) -> None:
+        """Bring q(U) up to date with all rows, at the latents x, if there is a closed form for that."""
+
+    def denoised(self, kernel: Kernel, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The batch's features with any gaps filled, and their reconstruction from x. Both are (B, D)."""
+        return batch.features, batch.features
+
+    def kl(self) -> Tensor:
+        """KL(q(U), p(U))."""
+        size, columns = self.weights.shape
+        covariance = self.root.square().sum() - size - self.root.diagonal().square().log().sum()
+        return (columns * covariance + self.weights.square().sum()) / 2
+
+    def bound(self, phi: Tensor, residual: Tensor, y: Tensor) -> Tensor:
+        """E_q log p(y_n | f(x_n)) over the observed cells, (B,)."""
+        raise NotImplementedError
+
+    def observations(self, f: Tensor) -> dist.TorchDistribution:
+        """p(y | f), cell by cell."""
+        raise NotImplementedError

@@ -1,0 +1,87 @@
+"""NPDV as a Pyro program: the model and its guide."""
+
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+from gpytorch.kernels import Kernel
+from torch import Tensor, nn
+from torch.distributions import Distribution, MixtureSameFamily
+
+from pyro_models.clustering import Assignments
+from pyro_models.guides import LatentGuide
+from pyro_models.likelihoods import SparseGP
+from pyro_models.priors import MixturePrior, Prior
+from pyro_models.runtime.parts import Batch
+from pyro_models.visualization import NeighbourGraph, Visualization
+
+PENALTIES = ("map", "agreement", "tempering")
+"""The sites that are in the objective but not in the ELBO."""
+
+
+class NPDVModel(nn.Module):
+    """Called with no batch, model and guide use all of `data`."""
+
+    def __init__(
+        self,
+        data: Batch,
+        kernel: Kernel,
+        prior: Prior,
+        likelihood: SparseGP,
+        visualization: Visualization,
+        graph: NeighbourGraph,
+        clustering: Assignments,
+    ) -> None:
+        super().__init__()
+        self.data, self.kernel, self.prior, self.likelihood = data, kernel, prior, likelihood
+        self.visualization, self.graph, self.clustering = visualization, graph, clustering
+
+    def bare(self, batch: Batch | None = None) -> tuple[Tensor | None, Tensor, pyro.plate]:
+        """NN-iWMM: the generative process, with no penalty."""
+        batch = batch or self.data
+        mixture = self.prior()  # The sticks, and each component's mean and precision.
+        with (points := batch.plate()):
+            z, component = choose_component(mixture)
+            x = pyro.sample("x", component)
+            self.likelihood(self.kernel, x, batch)  # y ~ GP(0, k(x, x')) + noise.
+        if batch.y is not None:
+            pyro.factor("inducing", -self.likelihood.kl())
+        return z, x, points
+
+    def forward(self, batch: Batch | None = None) -> None:
+        """NN-iWMM times exp(-lambda R(X, V)), with lambda = weight N D, and the clustering's factors."""
+        batch = batch or self.data
+        z, x, points = self.bare(batch)
+        weight = self.visualization.weight * batch.features.shape[1]
+        with points:
+            if weight:
+                pyro.factor("map", -weight * self.visualization.point_loss(x, batch.rows, self.graph))
+            if z is not None:
+                self.clustering(z, batch.rows)
+        if weight:
+            pyro.factor("map_shared", -weight * batch.total * self.visualization.shared_loss())
+
+
+class NPDVGuide(nn.Module):
+    """q(sticks) q(means, precisions) prod_n q(z_n) q(x_n)."""
+
+    def __init__(self, data: Batch, prior: Prior, clustering: Assignments, latents: LatentGuide) -> None:
+        super().__init__()
+        self.data, self.prior, self.clustering, self.latents = data, prior, clustering, latents
+
+    def forward(self, batch: Batch | None = None) -> None:
+        batch = batch or self.data
+        self.prior.guide()
+        with batch.plate():
+            if isinstance(self.prior, MixturePrior):
+                self.clustering.guide(batch.rows)
+            pyro.sample("x", self.latents(batch))
+
+
+def choose_component(mixture: Distribution) -> tuple[Tensor | None, Any]:
+    """Sample z, and return it with p(x | z). A prior that is no mixture has no z."""
+    if not isinstance(mixture, MixtureSameFamily):
+        return None, mixture
+    weights, normals = mixture.mixture_distribution, mixture.component_distribution
+    z = pyro.sample("z", weights, infer={"enumerate": "parallel"})  # type: ignore[arg-type]
+    return z, dist.Normal(normals.mean[z], normals.stddev[z]).to_event(1)

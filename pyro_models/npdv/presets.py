@@ -1,0 +1,33 @@
+"""The published models. Each takes NPDV's options, which override the preset's."""
+
+from typing import Any
+
+from gpytorch.kernels import RBFKernel
+
+from pyro_models.clustering import MeanField
+from pyro_models.kernels import ARD
+from pyro_models.npdv.estimator import NPDV
+from pyro_models.npdv.training import Schedule
+from pyro_models.visualization import TSNE, NeighbourGraph, NoVisualization
+
+
+def literal(**options: Any) -> NPDV:
+    """NPDV as the slides give it: Euclidean affinities of the latents alone, and a component per cluster."""
+    preset: dict[str, Any] = {
+        "max_clusters": 40,
+        "visualization": TSNE(outline=0.0),
+        "graph": NeighbourGraph(perplexity=30.0, data_weight=0.0, denoise=False, angular=False),
+        "clustering": MeanField(),
+    }
+    return NPDV(**(preset | options))
+
+
+def nn_iwmm(**options: Any) -> NPDV:
+    """No map factor. Training is longer, for the GP has to unbend the clusters into Gaussians."""
+    schedule = Schedule(warm_up=50, rounds=40, round_steps=10)
+    return literal(**({"visualization": NoVisualization(), "schedule": schedule} | options))
+
+
+def iwmm(**options: Any) -> NPDV:
+    """The infinite warped mixture (Iwata, Duvenaud and Ghahramani 2013): NN-iWMM with an RBF kernel."""
+    return nn_iwmm(**({"kernel": ARD(RBFKernel)} | options))

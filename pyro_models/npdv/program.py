@@ -1,0 +1,112 @@
+"""The model and guide of one fit, built from the user's parts, and what can be read off them."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+import torch
+from gpytorch.kernels import Kernel
+from torch import Tensor, nn
+
+from pyro_models.clustering import Assignments, Evidence, NeighbourAgreement
+from pyro_models.errors import InputError
+from pyro_models.guides import GaussianGuide, LatentGuide
+from pyro_models.kernels import ARD, NNGPReLUKernel
+from pyro_models.kernels.relevance import inverse_lengthscales, scaled_kernels, start_lengthscales
+from pyro_models.likelihoods import GaussianLikelihood, SparseGP
+from pyro_models.npdv.model import NPDVGuide, NPDVModel
+from pyro_models.priors import DirichletProcess, MixturePrior, Prior
+from pyro_models.runtime.parts import Part, Start
+from pyro_models.runtime.storage import under
+from pyro_models.visualization import TSNE, NeighbourGraph, Visualization
+
+CONTRACTS: dict[str, type[nn.Module]] = {
+    "kernel": Kernel,
+    "prior": Prior,
+    "guide": LatentGuide,
+    "likelihood": SparseGP,
+    "visualization": Visualization,
+    "graph": NeighbourGraph,
+    "clustering": Assignments,
+}
+
+
+@dataclass(frozen=True)
+class Parts:
+    """None stands for the default."""
+
+    kernel: Kernel | ARD | None = None
+    prior: Prior | None = None
+    guide: LatentGuide | None = None
+    likelihood: SparseGP | None = None
+    visualization: Visualization | None = None
+    graph: NeighbourGraph | None = None
+    clustering: Assignments | None = None
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            part, contract = getattr(self, field.name), CONTRACTS[field.name]
+            if part is not None and not isinstance(part, (contract, ARD) if contract is Kernel else contract):
+                raise InputError(f"{field.name} must be an instance of {contract.__name__}, not {part!r}")
+
+    def latent_dim(self) -> int | None:
+        """The number of latents that the kernel was made for, if it says."""
+        scaled = scaled_kernels(self.kernel) if isinstance(self.kernel, Kernel) else []
+        return next((k.ard_num_dims for k in scaled if k.ard_num_dims and k.active_dims is None), None)
+
+
+class Program(nn.Module):
+    def __init__(self, parts: Parts, start: Start) -> None:
+        super().__init__()
+        parts = copy.deepcopy(parts)
+        kernel = parts.kernel or ARD(NNGPReLUKernel)
+        kernel = kernel(len(start.spreads)) if isinstance(kernel, ARD) else kernel
+        self.data = start.batch()
+        self.model = model = NPDVModel(
+            self.data,
+            kernel.to(start.latents),
+            parts.prior or DirichletProcess(),
+            parts.likelihood or GaussianLikelihood(),
+            parts.visualization or TSNE(),
+            parts.graph or NeighbourGraph(),
+            parts.clustering or NeighbourAgreement(),
+        )
+        self.guide = NPDVGuide(self.data, model.prior, model.clustering, parts.guide or GaussianGuide())
+        start_lengthscales(model.kernel, start.spreads)
+        for part in self.parts().values():
+            if isinstance(part, Part):
+                part.setup(start)
+                part.to(start.latents.device)
+        model.likelihood.calibrate(model.kernel)
+
+    def parts(self) -> dict[str, nn.Module]:
+        """Each part once, by its name in `Parts`."""
+        return {
+            name: self.guide.latents if name == "guide" else getattr(self.model, name) for name in CONTRACTS
+        }
+
+    @torch.no_grad()
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """The mean and variance of q(x), each (N, Q)."""
+        return self.guide.latents.moments(self.data)
+
+    @torch.no_grad()
+    def follow(self) -> None:
+        """Bring the graph up to date with q(x) and the kernel."""
+        mean = self.moments()[0]
+        self.model.graph.follow(mean, inverse_lengthscales(self.model.kernel, mean))
+
+    def evidence(self) -> Evidence | None:
+        """What q(z) is updated from, if the prior is a mixture."""
+        model = self.model
+        if not isinstance(model.prior, MixturePrior):
+            return None
+        embedding = model.visualization.embedding.detach() if model.visualization.keeps_neighbours else None
+        return Evidence(model.prior, *self.moments(), model.graph, embedding)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {f"{name}.{k}": v for name, part in self.parts().items() for k, v in part.state_dict().items()}
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        for name, part in self.parts().items():
+            part.load_state_dict(under(f"{name}.", tensors))

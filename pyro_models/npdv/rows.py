@@ -1,0 +1,105 @@
+"""The user's rows: checked, and recognised again."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import gen_batches
+from sklearn.utils.validation import validate_data
+
+from pyro_models.data.dataset import Matrix
+from pyro_models.errors import InputError
+
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 2_000_000
+MAX_DENSE_CELLS = 2**31
+BLOCK_CELLS = 2**22
+
+
+def checked(estimator: Any, Y: Any, *, reset: bool) -> Matrix:
+    """A float array or CSR matrix, with NaN for missing cells. It may be the caller's own: do not write."""
+    if isinstance(Y, torch.Tensor):
+        Y = _from_torch(Y.detach().cpu())
+    shape: tuple[int, ...] = getattr(Y, "shape", ())
+    if len(shape) == 2:
+        cells = 0 if sparse.issparse(Y) else shape[0] * shape[1]
+        limits = {"rows": MAX_ROWS, "columns": MAX_COLUMNS, "cells": MAX_DENSE_CELLS}
+        for size, (unit, limit) in zip((*shape, cells), limits.items(), strict=True):
+            if size > limit:
+                raise InputError(f"the data has {size:,} {unit}, and the limit is {limit:,}")
+    if isinstance(Y, np.ma.MaskedArray):
+        Y = np.ma.filled(Y.astype(np.float64), np.nan)
+    values = validate_data(
+        estimator,
+        Y,
+        reset=reset,
+        accept_sparse="csr",
+        dtype=[np.float64, np.float32],
+        ensure_all_finite=False,
+    )
+    if sparse.issparse(values):
+        values = sparse.csr_array(values, copy=True)
+        values.sum_duplicates()
+    _refuse_infinity(values)
+    if sparse.issparse(values) and np.isnan(values.data).any():
+        if values.shape[0] * values.shape[1] > MAX_DENSE_CELLS / 16:
+            raise InputError("a sparse matrix this large cannot have NaN cells; fill them or drop those rows")
+        return values.toarray()
+    return values
+
+
+def blocks(values: Matrix) -> list[slice]:
+    """Runs of rows that are small enough to copy."""
+    width = values.nnz / values.shape[0] if sparse.issparse(values) else values.shape[1]
+    return list(gen_batches(values.shape[0], max(1, int(BLOCK_CELLS / max(1, width)))))
+
+
+def fingerprints(values: Matrix) -> NDArray[np.int64]:
+    """A 64-bit hash of each row, the same whether it comes dense or sparse. Saved models depend on it."""
+    keys = _mix(np.arange(1, values.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+    if sparse.issparse(values):
+        running = np.zeros(values.nnz + 1, dtype=np.uint64)
+        np.cumsum(_mix(_mix(_bits(values.data)) * keys[values.indices]), out=running[1:])
+        return np.diff(running[values.indptr]).view(np.int64)
+    sums = [_mix(_mix(_bits(values[rows])) * keys).sum(1) for rows in blocks(values)]
+    return np.asarray(np.concatenate(sums)).view(np.int64)
+
+
+def distinct(prints: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The first row of each kind, in order, and for every row the number of its kind."""
+    _, first, kind = np.unique(prints, return_index=True, return_inverse=True)
+    return np.sort(first), np.argsort(np.argsort(first))[kind]
+
+
+def _bits(values: NDArray[Any]) -> NDArray[np.uint64]:
+    """One pattern for all NaNs, and zero for both zeros."""
+    return np.ascontiguousarray(np.where(np.isnan(values), np.nan, values.astype(np.float64) + 0.0)).view(
+        np.uint64
+    )
+
+
+def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's finaliser, which leaves zero at zero."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def _from_torch(tensor: torch.Tensor) -> Matrix:
+    if tensor.layout == torch.strided:
+        return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
+    cells = tensor.to_sparse_coo().coalesce()
+    return sparse.coo_array((cells.values().double().numpy(), tuple(cells.indices().numpy())), cells.shape)
+
+
+def _refuse_infinity(values: Matrix) -> None:
+    for rows in blocks(values):
+        block = values[rows]
+        if np.isinf(block.data if sparse.issparse(block) else block).any():
+            row, column = (int(places[0]) for places in (abs(block) == np.inf).nonzero())
+            raise InputError(
+                f"the data has an infinity in row {rows.start + row}, column {column} (counted from 0); "
+                "use NaN for a missing cell"
+            )

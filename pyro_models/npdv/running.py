@@ -1,0 +1,95 @@
+"""Running a training plan to its end: the progress bar, Ctrl-C and checkpoints."""
+
+import hashlib
+import json
+import os
+import shutil
+import threading
+import time
+import warnings
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pyro_models.errors import InputError
+from pyro_models.npdv.saving import describe_parts
+from pyro_models.npdv.training import TrainingPlan
+from pyro_models.runtime.interrupts import deferred_stop
+from pyro_models.runtime.optimisers import optimiser_tensors, restore_optimisers
+from pyro_models.runtime.progress import progress_bar
+from pyro_models.runtime.storage import load_folder, prefixed, save_folder, under
+
+SECONDS_BETWEEN_CHECKPOINTS = 120
+_KIND = "NPDV checkpoint"
+
+
+class Checkpoint:
+    """A folder that holds an unfinished fit, and is removed when the fit ends."""
+
+    def __init__(self, folder: str | os.PathLike[str], plan: TrainingPlan, data_checksum: bytes) -> None:
+        self.folder, self.plan = Path(folder), plan
+        model = plan.model
+        settings = {
+            "data": hashlib.sha256(data_checksum).hexdigest()[:16],
+            "seed": plan.seed,
+            "schedule": asdict(plan.schedule),
+            "n_components": model.visualization.embedding.shape[1],
+            "max_clusters": len(model.clustering.cluster_of),
+            "latent_dim": len(model.graph.scales),
+            **describe_parts(plan.program),
+        }
+        self.settings: dict[str, Any] = json.loads(json.dumps(settings, default=int))
+
+    def start(self, resume: bool) -> None:
+        if not (self.folder / "model.json").exists():
+            if resume:
+                warnings.warn(f"no checkpoint in {self.folder}, so the fit starts afresh", stacklevel=2)
+            return
+        if not resume:
+            raise InputError(f"{self.folder} holds an unfinished fit; resume it (--resume) or delete it")
+        config, tensors = load_folder(self.folder, _KIND)
+        for name, value in self.settings.items():
+            if (before := config["settings"].get(name)) != value:
+                raise InputError(f"cannot resume {self.folder}: its {name} was {before}, and is now {value}")
+        self.plan.program.restore(under("program.", tensors))
+        restore_optimisers([self.plan.optimiser], tensors)
+        self.plan.history = config["history"]
+        self.plan.resume(config["done"])
+
+    def save(self) -> None:
+        plan = self.plan
+        tensors = prefixed("program.", plan.program.tensors()) | optimiser_tensors([plan.optimiser])
+        save_folder(
+            self.folder,
+            _KIND,
+            {"settings": self.settings, "done": plan.done, "history": plan.history},
+            tensors,
+        )
+
+    def remove(self) -> None:
+        """Only the checkpoint's own files: the folder may be the user's."""
+        if (self.folder / "model.json").exists():
+            for path in [self.folder / "model.json", *self.folder.glob("weights-????????????.safetensors")]:
+                path.unlink()
+            if not any(self.folder.iterdir()):
+                shutil.rmtree(self.folder)
+
+
+def run(plan: TrainingPlan, checkpoint: Checkpoint | None, *, verbose: bool) -> None:
+    saved_at = time.monotonic()
+    with (
+        deferred_stop() if checkpoint else nullcontext(threading.Event()) as stop,
+        progress_bar("NPDV", len(plan.actions), show=verbose, done=plan.done) as advance,
+    ):
+        while plan.done < len(plan.actions):
+            if checkpoint and (stop.is_set() or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS):
+                checkpoint.save()
+                saved_at = time.monotonic()
+            if stop.is_set():
+                raise KeyboardInterrupt
+            stage = plan.advance()
+            elbo = plan.history.get("elbo")
+            advance(f"{stage}, ELBO {elbo[-1] / plan.data.total:.1f} a row" if elbo else stage)
+    if checkpoint:
+        checkpoint.remove()

@@ -1,0 +1,30 @@
+"""The contract of a prior over the latents."""
+
+import pyro.distributions as dist
+from torch import Tensor
+from torch.distributions import Distribution
+
+from pyro_models.runtime.parts import Part, Start
+
+
+class Prior(Part):
+    """p(x). Priors that cluster derive from `MixturePrior`; any other puts all points in one cluster."""
+
+    zero: Tensor
+
+    def setup(self, start: Start) -> None:
+        self.register_buffer("zero", start.latents.new_zeros(start.latents.shape[1]), persistent=False)
+
+    def forward(self) -> Distribution:
+        """Sample the global variables, if any, and return the distribution of one x, of event shape (Q,)."""
+        raise NotImplementedError
+
+    def guide(self) -> None:
+        """Sample the same global variables from their posterior."""
+
+
+class StandardNormal(Prior):
+    """x ~ N(0, I), as in the Bayesian GP-LVM."""
+
+    def forward(self) -> Distribution:
+        return dist.Independent(dist.Normal(self.zero, 1.0), 1)

@@ -1,0 +1,99 @@
+"""A Gaussian mixture whose weights come from broken sticks, with its closed-form variational updates."""
+
+import pyro
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+from torch.nn.functional import pad
+
+from pyro_models.priors.base import Prior
+from pyro_models.priors.components import NormalGamma, Statistics
+from pyro_models.runtime.parts import Start
+
+MEAN_STRENGTH = 0.1
+PRECISION_SHAPE = 1.0
+PRECISION_RATE = 0.1
+"""The latents start with variance 1. A priori a component has a tenth of that, and its mean the rest."""
+
+
+class MixturePrior(Prior):
+    """psi_k ~ Beta(a_k, b_k), pi_k = psi_k prod_{j<k} (1 - psi_j), x ~ sum_k pi_k N(m_k, diag(1 / r_k)).
+
+    A subclass writes `stick_prior`. The posterior is conjugate, so its whole state is `statistics`.
+    """
+
+    counts: Tensor
+    sums: Tensor
+    squares: Tensor
+
+    def stick_prior(self, k: Tensor) -> tuple[Tensor | float, Tensor | float]:
+        """a_k and b_k for k = 1, ..., K - 1. The last stick takes what is left."""
+        raise NotImplementedError
+
+    def setup(self, start: Start) -> None:
+        """Every point starts in the first component, which is then close to N(0, I)."""
+        super().setup(start)
+        zeros = start.latents.new_zeros(start.truncation, len(self.zero), dtype=torch.float64)
+        self.register_buffer("counts", zeros[:, 0].clone())
+        self.register_buffer("sums", zeros.clone())
+        self.register_buffer("squares", zeros.clone())
+        self.counts[0] = self.squares[0] = len(start.latents)
+
+    def forward(self) -> Distribution:
+        sticks = self._sample_sticks(self.sticks())
+        means, precisions = self.component_prior().sample()
+        log_weights = log_stick_weights(sticks.log(), (-sticks).log1p())
+        components = dist.Normal(means.to(self.zero), precisions.rsqrt().to(self.zero)).to_event(1)
+        weights = dist.Categorical(logits=log_weights.to(self.zero))
+        mixture: Distribution = dist.MixtureSameFamily(weights, components)
+        return mixture
+
+    def guide(self) -> None:
+        self._sample_sticks(self.sticks(self.counts))
+        self.components().sample()
+
+    @property
+    def statistics(self) -> Statistics:
+        return Statistics(self.counts, self.sums, self.squares)
+
+    def update(self, statistics: Statistics) -> None:
+        """The optimal q(sticks, means, precisions): a natural-gradient step of size 1."""
+        self.counts, self.sums, self.squares = statistics.counts, statistics.sums, statistics.squares
+
+    def sticks(self, counts: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The Beta parameters, each (K - 1,), after seeing `counts`, or a priori."""
+        k = torch.arange(1, len(self.counts), dtype=self.counts.dtype, device=self.counts.device)
+        a, b = (value + torch.zeros_like(k) for value in self.stick_prior(k))
+        if counts is None:
+            return a, b
+        return a + counts[..., :-1], b + counts.flip(-1).cumsum(-1).flip(-1)[..., 1:]
+
+    def component_prior(self) -> NormalGamma:
+        values = (0.0, MEAN_STRENGTH, PRECISION_SHAPE, PRECISION_RATE)
+        return NormalGamma(*(torch.full_like(self.sums, value) for value in values))
+
+    def components(self) -> NormalGamma:
+        return self.component_prior().updated(self.statistics)
+
+    def logits(self, mean: Tensor, variance: Tensor) -> Tensor:
+        """E log pi_k + E log N(x_n | k), (N, K): the optimal log q(z_n = k), up to a constant."""
+        a, b = self.sticks(self.counts)
+        log_weights = log_stick_weights(a.digamma() - (a + b).digamma(), b.digamma() - (a + b).digamma())
+        return log_weights + self.components().expected_log_density(mean, variance)
+
+    def log_evidence(self, statistics: Statistics) -> Tensor:
+        """The mixture's part of the ELBO at its best for `statistics`, without entropies and constants."""
+        a, b = self.sticks(statistics.counts.sort(descending=True).values)
+        sticks = (a.lgamma() + b.lgamma() - (a + b).lgamma()).sum()
+        return sticks + self.component_prior().updated(statistics).log_normaliser().sum()
+
+    def _sample_sticks(self, parameters: tuple[Tensor, Tensor]) -> Tensor:
+        if len(self.counts) == 1:
+            return self.counts.new_empty(0)
+        return pyro.sample("sticks", dist.Beta(*parameters).to_event(1))
+
+
+def log_stick_weights(log_taken: Tensor, log_left: Tensor) -> Tensor:
+    """log pi from log psi and log(1 - psi). The product itself would underflow."""
+    return pad(log_taken, (0, 1)) + pad(log_left.cumsum(-1), (1, 0))

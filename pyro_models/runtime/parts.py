@@ -1,0 +1,71 @@
+"""What the replaceable parts of NPDV have in common: how they start, what they see, how they are saved."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import pyro
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Start:
+    """All that a part may use to size and initialise itself. Tensors are on the training device."""
+
+    features: Tensor
+    """(N, D): the distinct rows, centred and scaled to a mean variance of 1. A missing cell is 0."""
+    y: Tensor
+    """(N, D'): what the likelihood observes, with NaN for a missing cell. Usually `features` itself."""
+    latents: Tensor
+    """(N, Q): the leading principal components, each of variance 1."""
+    spreads: Tensor
+    """(Q,): their standard deviations in `features`."""
+    n_components: int
+    """The map's dimension."""
+    truncation: int
+    """The most components that a mixture may have."""
+
+    def batch(self) -> "Batch":
+        """All the rows."""
+        return Batch(torch.arange(len(self.y), device=self.y.device), len(self.y), self.features, self.y)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The argument of model and guide: B of the N rows."""
+
+    rows: Tensor
+    """(B,): their numbers."""
+    total: int
+    features: Tensor
+    """(B, D): as in `Start`."""
+    y: Tensor | None
+    """(B, D'): as in `Start`. With None, the model samples it."""
+
+    def plate(self) -> pyro.plate:
+        return pyro.plate("points", self.total, subsample=self.rows, dim=-1)
+
+    def take(self, places: Tensor | slice) -> "Batch":
+        features = self.features[places]
+        y = features if self.y is self.features else None if self.y is None else self.y[places]
+        return Batch(self.rows[places], self.total, features, y)
+
+
+class Part(nn.Module):
+    """The constructor keeps its arguments as attributes of the same names; `setup` makes the tensors.
+
+    NPDV sets up a copy, so one part can serve many fits.
+    """
+
+    def setup(self, start: Start) -> None:
+        """Create parameters, which Adam trains, and buffers. Both are saved with the model."""
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments that rebuild this part."""
+        named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+        parameters = inspect.signature(type(self)).parameters.values()
+        return {p.name: getattr(self, p.name) for p in parameters if p.kind in named}
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self.settings().items())

@@ -1,0 +1,67 @@
+"""The contract of a visualization loss."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from pyro_models.runtime.options import check_not_negative
+from pyro_models.runtime.parts import Part, Start
+from pyro_models.visualization.graph import NeighbourGraph
+
+
+class Visualization(Part):
+    """A loss R(X, V) between the latents and the map V, which is the parameter `embedding`.
+
+    The model's factor is exp(-lambda R), with lambda = weight * N * D and R the mean of `point_loss` plus
+    `shared_loss`. SVI passes its gradient to X. The map needs hundreds of steps to X's one, so it takes them
+    in `improve`, on the same R with X at its posterior mean.
+    """
+
+    steps = 100
+    """How many steps of `improve` lay the map out."""
+    keeps_neighbours = False
+    """Whether points that are near in V are near in X, so that V can seed and weigh the clusters."""
+
+    def __init__(self, weight: float = 0.01) -> None:
+        super().__init__()
+        check_not_negative("weight", weight)
+        self.weight = weight
+
+    def setup(self, start: Start) -> None:
+        self.embedding = nn.Parameter(start.latents.new_zeros(len(start.latents), start.n_components))
+
+    def point_loss(self, x: Tensor, rows: Tensor, graph: NeighbourGraph) -> Tensor:
+        """Each row's part of R, (B,)."""
+        raise NotImplementedError
+
+    def shared_loss(self) -> Tensor:
+        """The part of R that depends on V alone."""
+        return self.embedding.new_zeros(())
+
+    def follow(self, latents: Tensor, graph: NeighbourGraph) -> None:
+        """Called before a run of `improve`, when the posterior means `latents` have changed."""
+        raise NotImplementedError
+
+    def improve(self, step: int) -> None:
+        """Move V. `step` counts from 0, and goes on past `steps` while X and V are trained together."""
+
+    def place(self, x: Tensor, neighbours: Tensor, affinities: Tensor, graph: NeighbourGraph) -> Tensor:
+        """Map positions for new latents, given each one's neighbours among the fitted points.
+
+        The default minimises sum_j p_j log(1 + |v - v_j|^2), from the best v_j. Unlike an average, that
+        never lands between two groups.
+        """
+        near = self.embedding.detach()[neighbours].to(x)
+        costs = (torch.cdist(near, near).square().log1p() * affinities[:, None]).sum(-1)
+        position = near.take_along_dim(costs.argmin(1)[:, None, None], 1)
+        for _ in range(20):
+            pulls = affinities[..., None] / (1 + (near - position).square().sum(-1, keepdim=True))
+            position = (pulls * near).sum(1, keepdim=True) / pulls.sum(1, keepdim=True)
+        return position[:, 0]
+
+
+def principal_axes(centred: Tensor, count: int) -> Tensor:
+    """(Q, count), each turned so that its largest entry is positive. Axes beyond Q are zero."""
+    axes = torch.linalg.eigh((centred.T @ centred).double())[1].flip(1)[:, :count].to(centred)
+    axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
+    return pad(axes, (0, count - axes.shape[1]))

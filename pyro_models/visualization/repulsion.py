@@ -1,0 +1,135 @@
+"""t-SNE's normaliser Z = sum_{i != j} 1 / (1 + |v_i - v_j|^2) and its gradient, in time linear in N.
+
+Points are spread on a mesh by cubic B-splines, and the mesh is convolved with the kernel by FFT. Where the
+map is too wide for a fine mesh, the mesh carries a softened kernel and near pairs add the difference.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import torch
+from scipy.fft import next_fast_len
+from scipy.spatial import KDTree
+from torch import Tensor
+
+EXACT_LIMIT = {1: 600, 2: 600, 3: 2000}
+MAX_NODES = {1: 2**16, 2: 1024, 3: 48}
+SPACING = 0.6
+NEAR = 2.0
+"""The radius, in mesh cells, within which a coarse mesh is corrected."""
+
+
+def log_normaliser(points: Tensor) -> Tensor:
+    """log Z, differentiable in `points` (N, 1 to 3)."""
+    value: Tensor = _LogNormaliser.apply(points)  # type: ignore[no-untyped-call]
+    return value
+
+
+def normaliser(points: Tensor) -> tuple[Tensor, Tensor]:
+    """Z, and dZ / dV of shape (N, dims)."""
+    dims = points.shape[1]
+    if len(points) <= EXACT_LIMIT[dims]:
+        return _exact(points)
+    corner = points.amin(0)
+    extent = float((points - corner).max())
+    # Spacings and sizes come from short lists, so that the kernel's transform can be reused.
+    fine = SPACING / 2 ** min(6, max(0, math.floor(math.log2(32 / max(extent, 1e-6)))))
+    coarse = 1.1 ** math.ceil(math.log(max(extent, 1e-6) / (MAX_NODES[dims] - 4), 1.1))
+    spacing = max(fine, coarse)
+    radius = NEAR * spacing if spacing > SPACING else 0.0
+    nodes = min(next_fast_len(8 * math.ceil((extent / spacing + 4) / 8), real=True), MAX_NODES[dims])
+    total, gradient = _on_mesh((points - corner) / spacing, nodes, spacing, radius)
+    if radius:
+        near_total, near_gradient = _near_pairs(points, radius)
+        return total + near_total, gradient + near_gradient
+    return total, gradient
+
+
+class _LogNormaliser(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, points: Tensor) -> Tensor:
+        total, gradient = normaliser(points)
+        ctx.save_for_backward(gradient / total)
+        return total.log()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return grad * ctx.saved_tensors[0]
+
+
+def _exact(points: Tensor) -> tuple[Tensor, Tensor]:
+    points = points - points.mean(0)
+    norms = points.square().sum(1)
+    w = torch.addmm(norms + 1, points, points.T, alpha=-2).add_(norms[:, None]).reciprocal_()
+    total = w.fill_diagonal_(0).sum()
+    w.square_()
+    return total, 4 * (w @ points - w.sum(1, keepdim=True) * points)
+
+
+def _on_mesh(cells: Tensor, nodes: int, spacing: float, radius: float) -> tuple[Tensor, Tensor]:
+    """`cells` are positions in units of the spacing. Arrays keep the points last, where they vectorise."""
+    count, dims = cells.shape
+    first = cells.T.floor().clamp(max=nodes - 4)
+    weights, slopes = _splines(cells.T - first)
+    index, spread = first.new_zeros(1, count, dtype=torch.long), first.new_ones(1, count)
+    for axis in range(dims):
+        along = first[axis].long() + torch.arange(4, device=cells.device)[:, None]
+        index = (index[:, None] * nodes + along).flatten(0, 1)
+        spread = (spread[:, None] * weights[axis]).flatten(0, 1)
+
+    charge = cells.new_zeros(nodes**dims).scatter_add_(0, index.flatten(), spread.flatten())
+    padded = [2 * nodes] * dims
+    spectrum = torch.fft.rfftn(charge.view([nodes] * dims), padded)
+    spectrum *= _kernel_spectrum(nodes, dims, spacing, radius, cells.device, cells.dtype)
+    potential = torch.fft.irfftn(spectrum, padded)[(slice(nodes),) * dims].flatten()
+
+    # Contract one axis at a time, keeping the value and the derivative along each axis so far.
+    fields = potential.index_select(0, index.flatten()).view(1, -1, count)
+    for axis in range(dims):
+        fields = fields.view(len(fields), 4, -1, count)
+        derivative = (fields[:1] * slopes[axis][:, None]).sum(1)
+        fields = torch.cat([(fields * weights[axis][:, None]).sum(1), derivative])
+    own = _softened(cells.new_zeros(()), radius)[0]
+    return (fields[0].sum() - count * own).clamp(min=1e-3), 2 / spacing * fields[1:, 0].T
+
+
+def _splines(t: Tensor) -> tuple[Tensor, Tensor]:
+    """Cubic B-spline weights of four nodes for offsets t in [0, 1), and their slopes: (dims, 4, N)."""
+    s = 1 - t
+    tt, ss = t * t, s * s
+    weights = [ss * s / 6, 2 / 3 - tt * (1 - t / 2), 2 / 3 - ss * (1 - s / 2), tt * t / 6]
+    slopes = [-ss / 2, 1.5 * tt - 2 * t, 2 * s - 1.5 * ss, tt / 2]
+    return torch.stack(weights, 1), torch.stack(slopes, 1)
+
+
+@lru_cache(maxsize=4)
+def _kernel_spectrum(
+    nodes: int, dims: int, spacing: float, radius: float, device: torch.device, dtype: torch.dtype
+) -> Tensor:
+    """The kernel's transform, divided by the splines' twice: once for spreading and once for reading."""
+    frequencies = torch.fft.fftfreq(2 * nodes, device=device, dtype=dtype)
+    offsets, spline = 2 * nodes * spacing * frequencies, (2 + torch.cos(2 * math.pi * frequencies)) / 3
+    squared, blur = offsets.square(), spline
+    for _ in range(dims - 1):
+        squared, blur = squared[..., None] + offsets.square(), blur[..., None] * spline
+    spectrum: Tensor = torch.fft.rfftn(_softened(squared, radius)[0]).real
+    return spectrum / blur[..., : nodes + 1].square()
+
+
+def _softened(squared: Tensor, radius: float) -> tuple[Tensor, Tensor]:
+    """1 / (1 + s) and its derivative in s, continued inside `radius` by the Taylor polynomial there."""
+    edge = 1 / (1 + squared.clamp(min=radius**2))
+    t = (radius**2 - squared).clamp(min=0) * edge
+    return edge * (1 + t + t * t), -edge.square() * (1 + 2 * t)
+
+
+def _near_pairs(points: Tensor, radius: float) -> tuple[Tensor, Tensor]:
+    pairs = KDTree(points.cpu().numpy()).query_pairs(radius, output_type="ndarray")
+    i, j = torch.from_numpy(pairs).to(points.device, torch.long).T
+    offsets = points[i] - points[j]
+    squared = offsets.square().sum(1)
+    w, (soft, soft_slope) = 1 / (1 + squared), _softened(squared, radius)
+    forces = 4 * (-w.square() - soft_slope)[:, None] * offsets
+    gradient = torch.zeros_like(points).index_add_(0, i, forces).index_add_(0, j, -forces)
+    return 2 * (w - soft).sum(), gradient

@@ -1,0 +1,94 @@
+"""NPDV(t-SNE): the map's Cauchy affinities match those of the latents."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from pyro_models.runtime.options import check_not_negative
+from pyro_models.runtime.parts import Start
+from pyro_models.visualization.base import Visualization
+from pyro_models.visualization.edges import Edges
+from pyro_models.visualization.graph import NeighbourGraph
+from pyro_models.visualization.repulsion import log_normaliser, normaliser
+
+EARLY_STEPS = 100
+EARLY_EXAGGERATION = 4.0
+MOMENTUM = 0.8
+LONGEST_STEP = 5.0
+OUTLINE_SMOOTHING = 10
+
+
+class TSNE(Visualization):
+    """R = KL(p^X, p^V) + outline * (1 - cos(V, T)).
+
+    p^X_ij = p(j | i) / N and p^V_ij = w_ij / Z, where w_ij = 1 / (1 + |v_i - v_j|^2). Leaving p^X
+    unsymmetrised makes R a sum over points; its gradient in V is t-SNE's all the same.
+
+    The KL hardly cares where far-apart groups lie. T, the data's principal components averaged over each
+    neighbourhood, tells them, and pulls neighbours alike so that it does not part them.
+    """
+
+    target: Tensor
+    velocity: Tensor
+    gains: Tensor
+    steps = 400
+    keeps_neighbours = True
+
+    def __init__(self, weight: float = 0.01, outline: float = 1.0) -> None:
+        super().__init__(weight)
+        check_not_negative("outline", outline)
+        self.outline = outline
+
+    def setup(self, start: Start) -> None:
+        super().setup(start)
+        components = (start.latents * start.spreads)[:, : start.n_components]
+        self.register_buffer("target", pad(components, (0, start.n_components - components.shape[1])))
+        self.register_buffer("velocity", torch.zeros_like(self.target))
+        self.register_buffer("gains", torch.ones_like(self.target))
+
+    def point_loss(self, x: Tensor, rows: Tensor, graph: NeighbourGraph) -> Tensor:
+        log_p = graph.log_affinities(x, rows).clamp(min=-40)
+        offsets = self.embedding[rows, None] - self.embedding[graph.neighbours[rows]]
+        return (log_p.exp() * (log_p + offsets.square().sum(-1).log1p())).sum(-1)
+
+    def shared_loss(self) -> Tensor:
+        points = self.embedding
+        cosine = (points * self.target).sum() / _length(points)
+        return log_normaliser(points) - math.log(len(points)) + self.outline * (1 - cosine)
+
+    @torch.no_grad()
+    def follow(self, latents: Tensor, graph: NeighbourGraph) -> None:
+        self._edges = Edges.symmetrised(graph.neighbours, graph.affinities())
+        if not self.embedding.any():
+            start = self.target / self.target[:, 0].std() + 0.01 * torch.randn_like(self.target)
+            self.embedding.copy_(1e-4 * start)
+            smooth = self._edges.walk(len(latents)).average(self.target, OUTLINE_SMOOTHING)
+            self.target = normalize(smooth - smooth.mean(0), dim=(0, 1))  # type: ignore[arg-type]
+
+    def gradient(self, exaggeration: float = 1.0) -> Tensor:
+        """dR / dV at the posterior means, with the attraction exaggerated."""
+        points = self.embedding.detach()
+        total, spread = normaliser(points)
+        length = _length(points)
+        turn = (self.target - (points * self.target).sum() * points / length.square()) / length
+        return exaggeration * self._edges.attraction(points) + spread / total - self.outline * turn
+
+    @torch.no_grad()
+    def improve(self, step: int) -> None:
+        """Momentum, with a gain per coordinate (Jacobs 1988) and a rate in proportion to N."""
+        points = self.embedding
+        if step == EARLY_STEPS:
+            self.velocity, self.gains = torch.zeros_like(points), torch.ones_like(points)
+        exaggeration = EARLY_EXAGGERATION if step < EARLY_STEPS else 1.0
+        gradient = self.gradient(exaggeration)
+        self.gains = torch.where(gradient * self.velocity < 0, self.gains + 0.2, self.gains * 0.8 + 0.01)
+        self.velocity = MOMENTUM * self.velocity - len(points) / (4 * exaggeration) * self.gains * gradient
+        self.velocity *= (LONGEST_STEP / self.velocity.norm(dim=1, keepdim=True)).clamp(max=1)
+        points.add_(self.velocity - self.velocity.mean(0))
+
+
+def _length(points: Tensor) -> Tensor:
+    """|V|, kept away from zero, where the map starts."""
+    return (points.square().sum() + len(points)).sqrt()

@@ -1,0 +1,65 @@
+"""NN-iWMM and iWMM on warped shapes and small tables, beside the published Rand indices."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.decomposition import PCA
+from sklearn.metrics import adjusted_rand_score, rand_score
+
+from benchmarks import generated, heldout
+from benchmarks.experiments.findings import Findings, panels
+from benchmarks.markdown import MISSING, number, table
+from benchmarks.peers import DPMixture
+from benchmarks.sets import LabelledSet
+from pyro_models.npdv import presets
+from pyro_models.reports.maps import plot_map
+
+METHODS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
+    "NN-iWMM": lambda X, seed: presets.nn_iwmm(latent_dim=X.shape[1], random_state=seed).fit(X).labels_,
+    "iWMM": lambda X, seed: presets.iwmm(latent_dim=X.shape[1], random_state=seed).fit(X).labels_,
+    "Infinite GMM": lambda X, seed: np.asarray(DPMixture(truncation=10).fit(X, seed).labels),
+}
+# Quoted from Iwata, Duvenaud and Ghahramani (2013): unadjusted Rand indices, with as many latents as columns.
+QUOTED = {
+    "two-curves": {"iWMM": 0.86, "Infinite GMM": 0.52},
+    "three-semicircles": {"iWMM": 0.99, "Infinite GMM": 0.79},
+    "two-circles": {"iWMM": 0.89, "Infinite GMM": 0.83},
+    "pinwheel": {"iWMM": 0.94, "Infinite GMM": 0.81},
+    "iris": {"iWMM": 0.77, "Infinite GMM": 0.78},
+    "wine": {"iWMM": 0.77, "Infinite GMM": 0.72},
+}
+SHAPES = (generated.two_curves, generated.three_semicircles, generated.two_circles, generated.pinwheel)
+
+
+def all_sets() -> list[LabelledSet]:
+    return [*(shape() for shape in SHAPES), heldout.iris(), heldout.wine()]
+
+
+def run(sets: Sequence[LabelledSet], seeds: Sequence[int]) -> Findings:
+    rows, first_seed = [], {}
+    for data in sets:
+        for method, cluster in METHODS.items():
+            runs = [cluster(data.X, seed) for seed in seeds]
+            scores = [(rand_score(data.y, z), adjusted_rand_score(data.y, z), len(set(z))) for z in runs]
+            rand, ari, clusters = np.mean(scores, axis=0)
+            quoted = QUOTED[data.name].get(method, MISSING)
+            rows.append([data.name, method, number(rand), quoted, number(ari), number(clusters, ".1f")])
+            first_seed[data.name, method] = runs[0]
+    note = (
+        f"Means over seeds {', '.join(map(str, seeds))}. The quoted figures are from Iwata, Duvenaud and "
+        "Ghahramani (2013). The four shapes are generated here, so they are not that paper's points. Wine is "
+        "standardised, and the infinite GMM is scikit-learn's DP mixture, truncated at 10 components."
+    )
+    header = ["Set", "Method", "Rand index", "Rand index, quoted", "Adjusted Rand index", "Clusters"]
+    return Findings([table("Warped mixtures", header, rows, note)], {"iwmm.png": _figure(sets, first_seed)})
+
+
+def _figure(sets: Sequence[LabelledSet], clusters: dict[tuple[str, str], np.ndarray]) -> Figure:
+    """A column per set: its labels, then each method's clusters. Tables are shown by PCA."""
+    cells = [(data, row) for row in ("labels", *METHODS) for data in sets]
+    figure, axes = panels([f"{data.name}: {row}" for data, row in cells], columns=len(sets), inches=3.2)
+    for ax, (data, row) in zip(axes, cells, strict=True):
+        plane = data.X if data.X.shape[1] == 2 else PCA(2).fit_transform(data.X)
+        plot_map(ax, plane, np.unique(clusters.get((data.name, row), data.y), return_inverse=True)[1])
+    return figure
