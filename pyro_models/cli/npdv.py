@@ -1,12 +1,12 @@
 """The options of the `npdv` command. Nothing heavy is imported, so --help is quick."""
 
 import argparse
-import math
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Sequence
 from pathlib import Path
 
+from pyro_models.cli import npdv_compare_options, npdv_inspect_options
 from pyro_models.cli.command import Parser, add_run_options, run, whole_number
+from pyro_models.cli.npdv_options import add_columns, add_data_options, add_own_parts, handler, positive
 from pyro_models.cli.npdv_parts import NAMES
 
 FIT = "Map and cluster a corpus, a built-in data set or a file of your own."
@@ -18,6 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     _add_fit(commands.add_parser("fit", help=FIT, description=FIT))
     about = "Place new rows in a saved model's map and clusters."
     _add_apply(commands.add_parser("apply", help=about, description=about))
+    npdv_inspect_options.add_command(commands)
+    npdv_compare_options.add_command(commands)
     return run(parser, argv)
 
 
@@ -26,25 +28,6 @@ def fit_main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(description=FIT)
     _add_fit(parser)
     return run(parser, argv)
-
-
-def add_data_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("data")
-    source = group.add_mutually_exclusive_group(required=True)
-    source.add_argument("--corpus", choices=["brown", "20newsgroups"])
-    source.add_argument("--dataset", choices=["digits", "mnist", "fashion-mnist", "mammoth"])
-    source.add_argument(
-        "--input", type=Path, metavar="PATH", help="a table, array, text file or folder of texts"
-    )
-    group.add_argument(
-        "--unit", choices=["sentence", "paragraph", "document"], help="of Brown; default: sentence"
-    )
-    _add_columns(group)
-    group.add_argument("--limit", type=whole_number(1), metavar="N", help="use a random N rows")
-
-
-def handler(module: str, function: str) -> Callable[[argparse.Namespace], None]:
-    return lambda args: getattr(import_module(f"pyro_models.cli.{module}"), function)(args)
 
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
@@ -74,28 +57,8 @@ def _add_apply(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--input", type=Path, metavar="PATH", required=True, help="rows or texts like the fit's"
     )
-    _add_columns(parser)
+    add_columns(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="a CSV file (default: standard output)")
     parser.add_argument("--device", default="auto", metavar="D", help="auto (default), cpu, cuda or cuda:N")
     add_own_parts(parser)
     parser.set_defaults(handler=handler("npdv_apply", "apply"))
-
-
-def add_own_parts(parser: argparse.ArgumentParser) -> None:
-    parts = parser.add_argument_group("parts of your own that the model was fitted with")
-    for role in NAMES:
-        parts.add_argument(f"--{role}", metavar="FILE.py:CLASS")
-
-
-def _add_columns(group: argparse._ActionsContainer) -> None:
-    group.add_argument("--text-column", metavar="C", help="the column of --input that holds the texts")
-    group.add_argument("--label-column", metavar="C", help="known classes, used for scoring only")
-
-
-def positive(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a number above 0: {text!r}")

@@ -23,6 +23,7 @@ from pyro_models.likelihoods import GaussianLikelihood, SparseGP
 from pyro_models.npdv import queries, rows, running, saving, starting
 from pyro_models.npdv.encoding import Encoding, Floats
 from pyro_models.npdv.fitted import Fitted, cluster_probabilities
+from pyro_models.npdv.inspection import Inspection
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
 from pyro_models.npdv.training import Schedule, TrainingPlan
@@ -40,7 +41,7 @@ MAX_CLUSTERS = 1000
 MAX_LATENTS = 1024
 
 
-class NPDV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """A map, clusters and their uncertainty from one fit. docs/npdv.md describes the model and its parts.
 
     n_components: the map's dimension, 1 to 3.

@@ -1,0 +1,49 @@
+"""Options that several `npdv` commands share. Nothing heavy is imported."""
+
+import argparse
+import math
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from pyro_models.cli.command import whole_number
+from pyro_models.cli.npdv_parts import NAMES
+
+
+def handler(module: str, function: str) -> Callable[[argparse.Namespace], None]:
+    return lambda args: getattr(import_module(f"pyro_models.cli.{module}"), function)(args)
+
+
+def add_data_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("data")
+    source = group.add_mutually_exclusive_group(required=True)
+    source.add_argument("--corpus", choices=["brown", "20newsgroups"])
+    source.add_argument("--dataset", choices=["digits", "mnist", "fashion-mnist", "mammoth"])
+    source.add_argument(
+        "--input", type=Path, metavar="PATH", help="a table, array, text file or folder of texts"
+    )
+    group.add_argument(
+        "--unit", choices=["sentence", "paragraph", "document"], help="of Brown; default: sentence"
+    )
+    add_columns(group)
+    group.add_argument("--limit", type=whole_number(1), metavar="N", help="use a random N rows")
+
+
+def add_columns(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--text-column", metavar="C", help="the column of --input that holds the texts")
+    group.add_argument("--label-column", metavar="C", help="known classes, used for scoring only")
+
+
+def add_own_parts(parser: argparse.ArgumentParser) -> None:
+    parts = parser.add_argument_group("parts of your own that the model was fitted with")
+    for role in NAMES:
+        parts.add_argument(f"--{role}", metavar="FILE.py:CLASS")
+
+
+def positive(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number above 0: {text!r}")
