@@ -26,6 +26,7 @@ class Dataset:
     empty: (N,) True for a text with no usable word, whose features are all zero.
     term_counts: (N, len(vocabulary)) CSR word counts, for keywords.
     featurizer: turns new texts, or the columns of a new file, into the same features.
+    image_shape: (height, width), if each row is a grey picture.
     notes: what was read, a line each.
     """
 
@@ -40,6 +41,7 @@ class Dataset:
     vocabulary: list[str] | None = None
     featurizer: "Featurizer | None" = None
     notes: list[str] = field(default_factory=list)
+    image_shape: tuple[int, int] | None = None
 
     def __len__(self) -> int:
         return int(self.features.shape[0])

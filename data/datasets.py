@@ -73,6 +73,7 @@ def load_digits(limit: int | None = None, seed: int = 0) -> Dataset:
         digits.data.astype(np.float32),
         labels=digits.target.astype("U1"),
         notes=[f"Digits (Alpaydin and Kaynak): {len(digits.data):,} images of 8 x 8 pixels."],
+        image_shape=(8, 8),
     ).sample(limit, seed)
 
 
@@ -109,6 +110,7 @@ def _load_idx(source: IdxSource, limit: int | None, seed: int) -> Dataset:
         images.reshape(count, -1),
         labels=np.array(source.classes)[classes],
         notes=[f"{source.credit}: {count:,} images of {width} x {height} pixels."],
+        image_shape=(height, width),
     ).sample(limit, seed)
     return replace(data, features=np.divide(data.features, 255, dtype=np.float32))
 
