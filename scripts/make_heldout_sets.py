@@ -1,4 +1,4 @@
-"""Write the labelled sets on which NPDV's defaults are checked but never tuned."""
+"""Write the labelled sets beyond the suite on which NPDV's defaults are checked."""
 
 from benchmarks.heldout import main
 

@@ -14,7 +14,7 @@ NOISE_FLOOR = 1e-4
 START_NOISE = 0.3
 FAST = 3.0
 """The noise's log is stored divided by this, so that Adam moves it that much faster."""
-MISSING_SWEEPS = 8
+MISSING_SWEEPS = 10
 
 
 class GaussianLikelihood(SparseGP):

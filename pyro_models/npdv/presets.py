@@ -15,7 +15,7 @@ def literal(**options: Any) -> NPDV:
     """NPDV as the slides give it: Euclidean affinities of the latents alone, and a component per cluster."""
     preset: dict[str, Any] = {
         "max_clusters": 40,
-        "visualization": TSNE(outline=0.0),
+        "visualization": TSNE(outline=0.0, adaptive=False),
         "graph": NeighbourGraph(perplexity=30.0, data_weight=0.0, denoise=False, angular=False),
         "clustering": MeanField(),
     }
@@ -24,7 +24,7 @@ def literal(**options: Any) -> NPDV:
 
 def nn_iwmm(**options: Any) -> NPDV:
     """No map factor. Training is longer, for the GP has to unbend the clusters into Gaussians."""
-    schedule = Schedule(warm_up=50, rounds=40, round_steps=10)
+    schedule = Schedule(warm_up=50, rounds=40, round_steps=10, round_learning_rate=0.03)
     return literal(**({"visualization": NoVisualization(), "schedule": schedule} | options))
 
 

@@ -33,11 +33,13 @@ class Schedule:
     round_map_steps: int = 25
     batch_size: int = 8192
     learning_rate: float = 0.03
+    round_learning_rate: float = 0.008
 
     def __post_init__(self) -> None:
-        for field in fields(self)[:-1]:
+        for field in fields(self)[:-2]:
             check_whole(field.name, getattr(self, field.name), 1 if field.name == "batch_size" else 0)
         check_positive("learning_rate", self.learning_rate)
+        check_positive("round_learning_rate", self.round_learning_rate)
 
 
 class TrainingPlan:
@@ -55,7 +57,8 @@ class TrainingPlan:
         layout = self.model.visualization.steps
         warm_up = partial(self.svi_step, self.model.bare)
         self.actions: list[tuple[str, Callable[[], None]]] = [
-            *[("latents", warm_up)] * round(schedule.warm_up * self._stretch),
+            *[("latents", warm_up)]
+            * round(schedule.warm_up * self.model.visualization.warm_up * self._stretch),
             ("neighbours", self.connect),
             *[("map", partial(self.map_steps, step, 10)) for step in range(0, layout, 10)],
             ("clusters", self.seed_clusters),
@@ -121,6 +124,7 @@ class TrainingPlan:
 
     def joint_round(self, number: int) -> None:
         schedule, visualization = self.schedule, self.model.visualization
+        self.optimiser.param_groups[0]["lr"] = schedule.round_learning_rate
         for _ in range(round(schedule.round_steps * self._stretch)):
             self.svi_step(self.model)
         self.program.follow()

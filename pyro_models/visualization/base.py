@@ -19,6 +19,8 @@ class Visualization(Part):
 
     steps = 100
     """How many steps of `improve` lay the map out."""
+    warm_up = 1
+    """A multiplier of the schedule's warm-up."""
     keeps_neighbours = False
     """Whether points that are near in V are near in X, so that V can seed and weigh the clusters."""
 

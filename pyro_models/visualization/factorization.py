@@ -13,6 +13,8 @@ class MatrixFactorization(Visualization):
 
     loadings: Tensor
     steps = 0
+    warm_up = 3
+    """This map is the latents' own shape, which settles later than their neighbourhoods do."""
 
     def setup(self, start: Start) -> None:
         super().setup(start)
@@ -33,6 +35,8 @@ class MatrixFactorization(Visualization):
 
 class NoVisualization(MatrixFactorization):
     """No factor, which leaves NN-iWMM. The map shows the latents' principal axes."""
+
+    warm_up = 1
 
     def __init__(self) -> None:
         super().__init__(weight=0.0)

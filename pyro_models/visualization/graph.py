@@ -63,7 +63,7 @@ class NeighbourGraph(Part):
     @property
     def usable_perplexity(self) -> float:
         """At most a third of the other points."""
-        return max(1.0, min(self.perplexity, (len(self.neighbours) - 1) / 3))
+        return self._widened(1.0)
 
     def follow(self, latents: Tensor, inverse_lengthscales: Tensor) -> None:
         """Take the posterior means as they now are."""
@@ -106,14 +106,17 @@ class NeighbourGraph(Part):
         """Squared, from each posterior mean to its candidates, (N, k)."""
         return distances_to(self.anchors, self.anchors, self.neighbours) + self.data_distances
 
-    def log_affinities(self, x: Tensor, rows: Tensor) -> Tensor:
+    def log_affinities(self, x: Tensor, rows: Tensor, breadth: float = 1.0) -> Tensor:
         """log p(j | i) for latents x of the given rows, (B, k). The candidates stay at their means."""
         latent = distances_to(self.place_latents(x), self.anchors, self.neighbours[rows])
-        return log_affinities(latent + self.data_distances[rows], self.usable_perplexity)
+        return log_affinities(latent + self.data_distances[rows], self._widened(breadth))
 
-    def affinities(self) -> Tensor:
-        """p(j | i) at the posterior means, (N, k)."""
-        return log_affinities(self.distances(), self.usable_perplexity).clamp(min=-40).exp()
+    def affinities(self, breadth: float = 1.0) -> Tensor:
+        """p(j | i) at the posterior means, (N, k), with the perplexity multiplied by `breadth`."""
+        return log_affinities(self.distances(), self._widened(breadth)).clamp(min=-40).exp()
+
+    def _widened(self, breadth: float) -> float:
+        return max(1.0, min(breadth * self.perplexity, (len(self.neighbours) - 1) / 3))
 
     def _place(self, centred: Tensor, radius: Tensor) -> Tensor:
         if self.angular:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 EXACT_LIMIT = {1: 600, 2: 600, 3: 2000}
 MAX_NODES = {1: 2**16, 2: 1024, 3: 48}
-SPACING = 0.6
+SPACING = 0.5
 NEAR = 2.0
 """The radius, in mesh cells, within which a coarse mesh is corrected."""
 

@@ -8,6 +8,7 @@ from torch.nn.functional import normalize, pad
 
 from pyro_models.runtime.options import check_not_negative
 from pyro_models.runtime.parts import Start
+from pyro_models.visualization.affinities import intrinsic_dimension
 from pyro_models.visualization.base import Visualization
 from pyro_models.visualization.edges import Edges
 from pyro_models.visualization.graph import NeighbourGraph
@@ -18,6 +19,8 @@ EARLY_EXAGGERATION = 4.0
 MOMENTUM = 0.8
 LONGEST_STEP = 5.0
 OUTLINE_SMOOTHING = 10
+MANY_POINTS = 10_000
+USUAL_DIMENSION = 7
 
 
 class TSNE(Visualization):
@@ -28,30 +31,40 @@ class TSNE(Visualization):
 
     The KL hardly cares where far-apart groups lie. T, the data's principal components averaged over each
     neighbourhood, tells them, and pulls neighbours alike so that it does not part them.
+
+    It takes more neighbours to surround a point in more dimensions, so with `adaptive` the graph's
+    perplexity is scaled by the intrinsic dimension, from 0.6 to 1.6 times.
+
+    Beyond 10,000 points t-SNE fills a disc, so the attraction is then exaggerated a little throughout, and
+    the layout takes longer.
     """
 
     target: Tensor
     velocity: Tensor
     gains: Tensor
+    breadth: Tensor
     steps = 400
     keeps_neighbours = True
 
-    def __init__(self, weight: float = 0.01, outline: float = 1.0) -> None:
+    def __init__(self, weight: float = 0.01, outline: float = 1.0, adaptive: bool = True) -> None:
         super().__init__(weight)
         check_not_negative("outline", outline)
-        self.outline = outline
+        self.outline, self.adaptive = outline, adaptive
 
     def setup(self, start: Start) -> None:
         super().setup(start)
+        self._crowding = max(1.0, len(start.latents) / MANY_POINTS) ** 0.25
+        self.steps = 10 * round(type(self).steps * self._crowding / 10)
         components = (start.latents * start.spreads)[:, : start.n_components]
         self.register_buffer("target", pad(components, (0, start.n_components - components.shape[1])))
         self.register_buffer("velocity", torch.zeros_like(self.target))
         self.register_buffer("gains", torch.ones_like(self.target))
+        self.register_buffer("breadth", self.target.new_ones(()))
 
     def point_loss(self, x: Tensor, rows: Tensor, graph: NeighbourGraph) -> Tensor:
-        log_p = graph.log_affinities(x, rows).clamp(min=-40)
+        log_p = graph.log_affinities(x, rows, float(self.breadth)).clamp(min=-40)
         offsets = self.embedding[rows, None] - self.embedding[graph.neighbours[rows]]
-        return (log_p.exp() * (log_p + offsets.square().sum(-1).log1p())).sum(-1)
+        return (log_p.exp() * (log_p + self._crowding * offsets.square().sum(-1).log1p())).sum(-1)
 
     def shared_loss(self) -> Tensor:
         points = self.embedding
@@ -60,8 +73,11 @@ class TSNE(Visualization):
 
     @torch.no_grad()
     def follow(self, latents: Tensor, graph: NeighbourGraph) -> None:
-        self._edges = Edges.symmetrised(graph.neighbours, graph.affinities())
-        if not self.embedding.any():
+        first = not self.embedding.any()
+        if first and self.adaptive:
+            self.breadth.fill_(intrinsic_dimension(graph.distances()) / USUAL_DIMENSION).clamp_(0.6, 1.6)
+        self._edges = Edges.symmetrised(graph.neighbours, graph.affinities(float(self.breadth)))
+        if first:
             start = self.target / self.target[:, 0].std() + 0.01 * torch.randn_like(self.target)
             self.embedding.copy_(1e-4 * start)
             smooth = self._edges.walk(len(latents)).average(self.target, OUTLINE_SMOOTHING)
@@ -73,18 +89,20 @@ class TSNE(Visualization):
         total, spread = normaliser(points)
         length = _length(points)
         turn = (self.target - (points * self.target).sum() * points / length.square()) / length
-        return exaggeration * self._edges.attraction(points) + spread / total - self.outline * turn
+        attraction = exaggeration * self._crowding * self._edges.attraction(points)
+        return attraction + spread / total - self.outline * turn
 
     @torch.no_grad()
     def improve(self, step: int) -> None:
         """Momentum, with a gain per coordinate (Jacobs 1988) and a rate in proportion to N."""
-        points = self.embedding
-        if step == EARLY_STEPS:
+        points, early = self.embedding, round(EARLY_STEPS * self._crowding**2)
+        if step == early:
             self.velocity, self.gains = torch.zeros_like(points), torch.ones_like(points)
-        exaggeration = EARLY_EXAGGERATION if step < EARLY_STEPS else 1.0
+        exaggeration = EARLY_EXAGGERATION if step < early else 1.0
         gradient = self.gradient(exaggeration)
         self.gains = torch.where(gradient * self.velocity < 0, self.gains + 0.2, self.gains * 0.8 + 0.01)
-        self.velocity = MOMENTUM * self.velocity - len(points) / (4 * exaggeration) * self.gains * gradient
+        rate = len(points) / (4 * exaggeration * self._crowding)
+        self.velocity = MOMENTUM * self.velocity - rate * self.gains * gradient
         self.velocity *= (LONGEST_STEP / self.velocity.norm(dim=1, keepdim=True)).clamp(max=1)
         points.add_(self.velocity - self.velocity.mean(0))
 

@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+
+from pyro_models import NPDV
+from pyro_models.cli.npdv import fit_main
+from pyro_models.errors import TrainingError
+from pyro_models.npdv.training import TrainingPlan
+
+SCRIPT = Path(__file__).parents[2] / "scripts" / "fit_npdv.py"
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    out = tmp_path_factory.mktemp("demo")
+    command = [sys.executable, SCRIPT, "--dataset", "digits", "--out", out]
+    return out, subprocess.run(command, capture_output=True, text=True, check=True)
+
+
+@pytest.fixture
+def no_training(monkeypatch):
+    def fail(self):
+        raise TrainingError("training began")
+
+    monkeypatch.setattr(TrainingPlan, "advance", fail)
+
+
+def test_the_demo_meets_its_targets(demo):
+    scores = json.loads((demo[0] / "metrics.json").read_text())
+    assert scores["knn_accuracy"] >= 0.98
+    assert 9 <= scores["n_clusters"] <= 15
+    assert scores["ari"] >= 0.80
+
+
+def test_the_files_agree_with_each_other_and_with_the_saved_model(demo):
+    out, finished = demo
+    points, clusters = (pd.read_csv(out / name) for name in ("points.csv", "clusters.csv"))
+    model = NPDV.load(out / "model")
+    assert list(points.columns[:5]) == ["id", "x", "y", "cluster", "probability"]
+    assert points["id"].tolist() == list(range(1797))
+    np.testing.assert_allclose(points[["x", "y"]], model.embedding_, rtol=1e-6)
+    assert points["cluster"].tolist() == model.labels_.tolist()
+    assert clusters["size"].tolist() == points["cluster"].value_counts().sort_index().tolist()
+    assert len(Image.open(out / "map.png").convert("RGB").getcolors(2**24)) > 100
+    assert f"{len(clusters)} clusters" in finished.stdout
+    assert str(out) in finished.stdout
+
+
+def test_brown_keeps_and_flags_sentences_with_no_usable_word(real_data, tmp_path, capsys):
+    real_data("nltk_data")
+    assert fit_main(["--corpus", "brown", "--limit", "600", "--out", str(tmp_path)]) == 0
+    points = pd.read_csv(tmp_path / "points.csv", keep_default_na=False)
+    assert len(points) == 600
+    assert 0 < points["empty"].sum() < 60
+    assert f"{points['empty'].sum()} texts have no usable word" in capsys.readouterr().err
+    assert np.isfinite(points[["x", "y", "probability"]]).all(axis=None)
+    for cluster in pd.read_csv(tmp_path / "clusters.csv").itertuples():
+        texts = points["text"][points["cluster"] == cluster.cluster]
+        assert cluster.typical_1 in set(texts)
+        assert texts.str.contains(cluster.keywords.split(", ")[0], case=False).any()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--dataset", "digits", "--colour"], "--colour"),
+        (["--dataset", "digits", "--limit", "0"], "--limit"),
+        (["--dataset", "digits", "--limit", "2"], "at least 3"),
+        (["--dataset", "digits", "--unit", "document"], "--unit"),
+        (["--dataset", "digits", "--prior", "flat"], "--prior must be one of"),
+        (["--dataset", "digits", "--kernel", "nngp(depth=-1)"], "depth"),
+        (["--dataset", "digits", "--device", f"cuda:{torch.cuda.device_count()}"], "CUDA"),
+        (["--dataset", "digits", "--out", "file/results"], "cannot write"),
+        (["--corpus", "reuters"], "--corpus"),
+        (["--input", "absent.csv"], "absent.csv"),
+    ],
+)
+def test_mistakes_fail_before_training_in_one_line(
+    options, cause, no_training, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    Path("file").touch()
+    with pytest.raises(SystemExit) as stopped:
+        sys.exit(fit_main(options))
+    last = capsys.readouterr().err.splitlines()[-1]
+    assert stopped.value.code
+    assert last.startswith("error: ")
+    assert cause in last
+    assert list(Path().iterdir()) == [Path("file")]
+
+
+def test_a_failed_run_leaves_the_earlier_results(demo, no_training):
+    def contents():
+        return {path: path.read_bytes() for path in demo[0].rglob("*") if path.is_file()}
+
+    before = contents()
+    assert fit_main(["--dataset", "digits", "--seed", "1", "--out", str(demo[0])]) == 1
+    assert contents() == before
+
+
+def test_help_imports_no_torch():
+    imports = subprocess.run(
+        [sys.executable, "-X", "importtime", SCRIPT, "--help"], capture_output=True, text=True
+    )
+    assert "--corpus" in imports.stdout
+    assert "torch" not in imports.stderr
