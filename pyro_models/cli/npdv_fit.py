@@ -23,6 +23,7 @@ from pyro_models.data.images.pictures import printable
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV, presets
 from pyro_models.reports.maps import map_figure
+from pyro_models.reports.npdv_page import write_report
 from pyro_models.reports.npdv_scores import fit_scores
 from pyro_models.reports.npdv_tables import cluster_names, clusters_table, points_table
 from pyro_models.reports.spreadsheets import write_csv
@@ -92,6 +93,7 @@ def write_results(
         map_figure(model.embedding_, model.labels_, cluster_names(clusters), title).savefig(
             folder / "map.png"
         )
+    write_report(folder / "report.html", data, model, scores)
     save_model(folder / "model", model, data.featurizer)
 
 

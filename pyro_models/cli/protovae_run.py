@@ -19,6 +19,8 @@ from pyro_models.data.images.pictures import printable
 from pyro_models.protovae import Checkpoints, ProtoVAE
 from pyro_models.protovae.evaluation import evaluate, quick_monitor
 from pyro_models.reports.protovae_figures import FIGURES, save_figures
+from pyro_models.reports.protovae_page import write_report
+from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
 
 PROTOCOLS = {"quick": metrics.QUICK, "full": metrics.FULL}
@@ -103,6 +105,7 @@ def _write(out: Path, model: ProtoVAE, images: ImageSet, results: dict[str, Any]
         model.save(stage / "model")
         subject = images.description if images.grid else results["dataset"]
         written = save_figures(model, images, stage, f"{results['method']} on {subject}")
+        write_report(stage / "report.html", model, images, results)
         if images.grid is None:
             _write_codes(stage / "codes.csv", model, images)
             written.append("codes.csv")
@@ -117,7 +120,7 @@ def _write_codes(path: Path, model: ProtoVAE, images: ImageSet) -> None:
     if isinstance(images, PictureImages):
         # "./" names the same file, and keeps a spreadsheet from reading "=a.png" as a formula.
         codes.index = [name if name[0].isalnum() else f"./{name}" for name in images.names]
-    codes.to_csv(path, index_label="id", float_format="%.6g")
+    write_csv(codes.rename_axis("id").reset_index(), path)
 
 
 def _summary(results: dict[str, Any]) -> str:

@@ -1,12 +1,15 @@
 """The map as a figure, with its clusters named on it."""
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import compress
 from typing import Any
 
 import colorcet
 import numpy as np
 from matplotlib import patheffects
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
@@ -16,8 +19,25 @@ MAX_NAMES = 60
 
 def palette(count: int) -> list[str]:
     """Colours that stay apart, the earliest most of all (Glasbey et al. 2007), as #rrggbb."""
-    colours = colorcet.b_glasbey_category10
+    colours = _legible_colours()
     return [colours[number % len(colours)] for number in range(count)]
+
+
+@cache
+def _legible_colours() -> list[str]:
+    """Grey stands for no cluster. As small dots on white, pale colours vanish and dark ones look alike."""
+    names = colorcet.b_glasbey_category10
+    rgb = np.array([to_rgb(name) for name in names])
+    luma = rgb @ [0.299, 0.587, 0.114]
+    return list(compress(names, (luma > 0.2) & (luma < 0.74) & (np.ptp(rgb, axis=1) > 0.2)))
+
+
+def scatter(ax: Axes, points: np.ndarray, **style: Any) -> PathCollection:
+    """The first two columns as dots sized to their number. Many are rasterized, to keep a PDF small."""
+    x, y = np.pad(points, ((0, 0), (0, 1)))[:, :2].T
+    size = float(np.clip(60_000 / len(points), 1.2, 22)) * (ax.bbox.width / ax.figure.dpi / 10)
+    ax.set_axis_off()
+    return ax.scatter(x, y, s=size, linewidths=0, alpha=0.8, rasterized=len(points) > 5000, **style)
 
 
 def plot_map(ax: Axes, embedding: ArrayLike, labels: ArrayLike, names: Sequence[str] | None = None) -> Axes:
@@ -29,11 +49,7 @@ def plot_map(ax: Axes, embedding: ArrayLike, labels: ArrayLike, names: Sequence[
     points = np.pad(points, ((0, 0), (0, 1)))[:, :2]
     colours = np.array([to_rgb(colour) for colour in [*palette(labels.max() + 1), "0.8"]])
     order = np.random.default_rng(0).permutation(len(points))
-    size = float(np.clip(60_000 / len(points), 1.2, 22)) * (ax.bbox.width / ax.figure.dpi / 10)
-    shades = colours[np.maximum(labels[order], -1)]
-    x, y = points[order].T
-    ax.scatter(x, y, s=size, c=shades, linewidths=0, alpha=0.8, rasterized=len(points) > 5000)
-    ax.set_axis_off()
+    scatter(ax, points[order], c=colours[np.maximum(labels[order], -1)])
     if names is not None:
         largest = [k for k in np.argsort(-np.bincount(labels[labels >= 0]), kind="stable") if k in labels]
         anchors = {k: densest_point(points[labels == k]) for k in largest[:MAX_NAMES]}

@@ -43,27 +43,56 @@ def keywords(data: Dataset, labels: np.ndarray) -> list[list[str]]:
         return cluster_keywords(data.term_counts, data.vocabulary, labels, KEYWORDS)
     if data.feature_names is None:
         return [[] for _ in range(labels.max() + 1)]
-    return [_standing_out(shifts, data.feature_names) for shifts in _shifts(data.features, labels)]
+    return [
+        [f"{'high' if cell['shift'] > 0 else 'low'} {cell['name']}" for cell in standing_out(shifts, data)]
+        for shifts in _shifts(data.features, labels)
+    ]
 
 
-def typical_members(data: Dataset, model: Any, count: int) -> list[np.ndarray]:
+def cluster_shifts(data: Dataset, labels: np.ndarray) -> np.ndarray | None:
+    """None for texts and pictures, whose single features mean nothing to a reader."""
+    opaque = data.image_shape is not None or (data.texts is not None and data.feature_names is None)
+    return None if opaque else _shifts(data.features, labels)
+
+
+def standing_out(shifts: np.ndarray, data: Dataset) -> list[dict[str, Any]]:
+    """The columns in which a cluster lies furthest from the whole, from its row of `cluster_shifts`."""
+    names, furthest = column_names(data), np.argsort(-abs(shifts))[:KEYWORDS]
+    return [{"name": names[k], "shift": float(shifts[k])} for k in furthest if abs(shifts[k]) > 0.5]
+
+
+def column_names(data: Dataset) -> list[str]:
+    return data.feature_names or [f"column {number}" for number in range(data.features.shape[1])]
+
+
+def typical_members(
+    data: Dataset, model: Any, count: int, labels: np.ndarray | None = None
+) -> list[np.ndarray]:
     """For each cluster, the rows whose latents point most nearly the way of its mean. No row repeats."""
     latents = model.latent_mean_ - model.latent_mean_.mean(0)
     latents = latents / latents.std(0).clip(min=1e-12) * model.relevance_
     latents = np.column_stack([latents, np.full(len(latents), 0.5 * np.linalg.norm(model.relevance_))])
     latents /= np.linalg.norm(latents, axis=1, keepdims=True)
-    usable = np.zeros(len(latents), dtype=bool)
-    usable[np.unique(model.fitted_.point_of, return_index=True)[1]] = True
-    usable &= ~empty_rows(data)
-    members = [np.flatnonzero((model.labels_ == k) & usable) for k in range(model.n_clusters_)]
+    labels, usable = model.labels_ if labels is None else labels, distinct_rows(data, model)
+    members = [np.flatnonzero((labels == k) & usable) for k in range(labels.max() + 1)]
     return [rows[np.argsort(-latents[rows] @ latents[rows].sum(0))[:count]] for rows in members]
 
 
 def cluster_names(clusters: pd.DataFrame) -> list[str]:
     """The number and first keywords of each row of `clusters_table`."""
-    words = [listed.split(", ") for listed in clusters["keywords"]]
-    short = [", ".join(word[:24] for word in first[: 2 if " " in first[0] else 3]) for first in words]
+    short = [short_name(listed.split(", ")) for listed in clusters["keywords"]]
     return [f"{number} {name}".strip() for number, name in zip(clusters["cluster"], short, strict=True)]
+
+
+def short_name(words: list[str]) -> str:
+    return ", ".join(word[:24] for word in words[: 2 if words and " " in words[0] else 3])
+
+
+def distinct_rows(data: Dataset, model: Any) -> np.ndarray:
+    """True for the first of each set of identical rows, unless they are empty."""
+    first = np.zeros(len(data), dtype=bool)
+    first[np.unique(model.fitted_.point_of, return_index=True)[1]] = True
+    return np.asarray(first & ~empty_rows(data))
 
 
 def row_ids(data: Dataset) -> list[str]:
@@ -89,8 +118,3 @@ def _shifts(features: Any, labels: np.ndarray) -> np.ndarray:
     mean, mean_square = (total.sum(0) / counts.sum(0).clip(min=1) for total in (sums, squares))
     spread = np.sqrt(np.maximum(mean_square - mean**2, 1e-300))
     return np.asarray((sums - counts * mean) / counts.clip(min=1) / spread)
-
-
-def _standing_out(shifts: np.ndarray, names: list[str]) -> list[str]:
-    columns = [column for column in np.argsort(-abs(shifts))[:KEYWORDS] if abs(shifts[column]) > 0.5]
-    return [f"{'high' if shifts[column] > 0 else 'low'} {names[column]}" for column in columns]

@@ -55,24 +55,27 @@ def embed_pairs(model: ProtoVAE, images: ImageSet, count: int = 200) -> NDArray[
     return torch.stack(embedded).cpu().numpy()
 
 
-def prototype_figure(model: ProtoVAE, images: ImageSet) -> Figure:
-    """The paper's figure 3. One dimension is drawn as histograms, and three or more through PCA."""
+def prototype_plane(model: ProtoVAE, images: ImageSet) -> tuple[NDArray[np.float32], str]:
+    """`embed_pairs` in at most two dimensions, through PCA if need be; and what an axis is called."""
     embedded = embed_pairs(model, images)
     factors, count, dim = embedded.shape
+    if dim <= 2:
+        return embedded, "embedding"
+    plane = PCA(2).fit_transform(embedded.reshape(-1, dim))
+    return plane.reshape(factors, count, 2), f"principal component (of {dim})"
+
+
+def prototype_figure(model: ProtoVAE, images: ImageSet) -> Figure:
+    """The paper's figure 3. One dimension is drawn as histograms."""
+    embedded, axis = prototype_plane(model, images)
     figure = Figure(figsize=(7, 5), layout="constrained")
     ax, names = figure.subplots(), grid_of(images).names
-    if dim == 1:
+    if embedded.shape[2] == 1:
         for points, name in zip(embedded, names, strict=True):
             ax.hist(points[:, 0], np.histogram_bin_edges(embedded, 50).tolist(), alpha=0.6, label=name)
         ax.set(xlabel="embedding", ylabel="pairs")
     else:
-        axis = "embedding" if dim == 2 else f"principal component (of {dim})"
-        plane = (
-            embedded
-            if dim == 2
-            else PCA(2).fit_transform(embedded.reshape(-1, dim)).reshape(factors, count, 2)
-        )
-        for points, name in zip(plane, names, strict=True):
+        for points, name in zip(embedded, names, strict=True):
             ax.scatter(points[:, 0], points[:, 1], s=10, alpha=0.6, linewidths=0, label=name)
         ax.set(xlabel=f"first {axis}", ylabel=f"second {axis}")
     ax.set_title("Prototype space: pairs of images that differ in one factor")
@@ -80,20 +83,23 @@ def prototype_figure(model: ProtoVAE, images: ImageSet) -> Figure:
     return figure
 
 
-def latent_factor_figure(model: ProtoVAE, images: ImageSet) -> Figure:
-    """The mutual information behind MIG. A disentangled code has one dark cell in each row and column."""
+def latent_factors(model: ProtoVAE, images: ImageSet) -> tuple[list[str], NDArray[np.float64]]:
+    """The mutual information behind MIG, with a named row for each latent, highest KL first."""
     vae, grid = model.networks_, grid_of(images)
     matrix = metrics.information_matrix(*metrics.sample_codes(encoder_of(vae, images), grid.sizes, 10_000))
-    if vae.disco is None:
-        order = np.argsort(-model.latent_kl_, kind="stable")
-        labels = [f"z{j}  (KL {model.latent_kl_[j]:.2f})" for j in order]
-    else:
-        order = np.arange(len(matrix))
-        labels = [f"code {j}" for j in order]
+    if vae.disco is not None:
+        return [f"code {j}" for j in range(len(matrix))], matrix
+    order = np.argsort(-model.latent_kl_, kind="stable")
+    return [f"z{j}  (KL {model.latent_kl_[j]:.2f})" for j in order], matrix[order]
+
+
+def latent_factor_figure(model: ProtoVAE, images: ImageSet) -> Figure:
+    """A disentangled code has one dark cell in each row and column."""
+    (labels, matrix), grid = latent_factors(model, images), grid_of(images)
     figure = Figure(figsize=(3.6 + 0.7 * len(grid.sizes), 2 + 0.4 * len(matrix)), layout="constrained")
     ax = figure.subplots()
-    figure.colorbar(ax.imshow(matrix[order], cmap="Blues", vmin=0, vmax=1, aspect="auto"))
-    for (row, column), share in np.ndenumerate(matrix[order]):
+    figure.colorbar(ax.imshow(matrix, cmap="Blues", vmin=0, vmax=1, aspect="auto"))
+    for (row, column), share in np.ndenumerate(matrix):
         ax.text(
             column, row, f"{share:.2f}", ha="center", va="center", color="white" if share > 0.6 else "black"
         )
@@ -103,18 +109,23 @@ def latent_factor_figure(model: ProtoVAE, images: ImageSet) -> Figure:
     return figure
 
 
-def loss_figure(model: ProtoVAE) -> Figure:
-    """Each weighted term per image, with a running mean, and any scores taken during training."""
+def curves(model: ProtoVAE) -> list[tuple[str, list[float], NDArray[np.float64]]]:
+    """The name, steps and values of each weighted term per image, and of any scores taken in training."""
     stages = (("", model.history_), ("DisCo ", model.disco_history_), ("", model.monitored_))
-    curves = [
+    return [
         (prefix + name, history["step"], np.array(values))
         for prefix, history in stages
         for name, values in history.items()
         if name != "step"
     ]
-    rows = math.ceil(len(curves) / 4)
+
+
+def loss_figure(model: ProtoVAE) -> Figure:
+    """Each of `curves`, with a running mean."""
+    terms = curves(model)
+    rows = math.ceil(len(terms) / 4)
     figure = Figure(figsize=(12, 2.4 * rows), layout="constrained")
-    for index, (name, steps, values) in enumerate(curves, start=1):
+    for index, (name, steps, values) in enumerate(terms, start=1):
         ax, window = figure.add_subplot(rows, 4, index), max(1, len(values) // 50)
         ax.plot(steps, values, color="C0", alpha=0.25, linewidth=0.6)
         means = [np.convolve(series, np.full(window, 1 / window), "valid") for series in (steps, values)]

@@ -29,6 +29,7 @@ class Traversals:
     """One for each latent, highest KL first."""
     frames: Pictures
     """(example, latent, position, H, W, 3): the first originals, each latent moved from -2 to 2."""
+    kl: NDArray[np.float64]
 
 
 @torch.no_grad()
@@ -54,7 +55,7 @@ def traverse(model: ProtoVAE, images: ImageSet) -> Traversals:
     ]
     name = "z" if vae.disco is None else "dir "
     labels = [f"{name}{k}\nKL {kl[k]:.2f}" for k in ranking]
-    return Traversals(_pictures(originals), _pictures(vae.decode(z)), labels, np.array(frames))
+    return Traversals(_pictures(originals), _pictures(vae.decode(z)), labels, np.array(frames), kl[ranking])
 
 
 def traversal_figure(traversals: Traversals, title: str) -> Figure:

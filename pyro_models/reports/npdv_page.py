@@ -1,0 +1,56 @@
+"""NPDV's report.html."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyro_models.data.dataset import Dataset
+from pyro_models.npdv import NPDV
+from pyro_models.reports import spreadsheets
+from pyro_models.reports.maps import palette
+from pyro_models.reports.npdv_diagnostics import fit_notes, fit_settings, fit_warnings, late_change
+from pyro_models.reports.npdv_findings import findings
+from pyro_models.reports.pages import shown, write_page
+
+COLOURS = 128
+SCORES = {
+    "trustworthiness": "Trustworthiness of the map",
+    "triplet_accuracy": "Triplet accuracy of the map",
+    "knn_accuracy": "10-NN accuracy in the map",
+    "ari": "Adjusted Rand index",
+    "ami": "Adjusted mutual information",
+    "elbo": "ELBO",
+    "training_seconds": "Seconds of training",
+}
+
+
+def write_report(path: Path, data: Dataset, model: NPDV, scores: Mapping[str, Any] | None = None) -> None:
+    """`data` holds the rows that `model` was fitted to, and `scores` is from `fit_scores`."""
+    scores, counts, messages = scores or {}, model.n_clusters_posterior(), fit_warnings(model)
+    found = findings(data, model) | {
+        "warnings": messages,
+        "palette": palette(COLOURS),
+        "csv": {"formula": spreadsheets.FORMULA, "number": spreadsheets.NUMBER},
+        "relevance": model.relevance_,
+        "active": model.fitted_.relevance()[1].astype(np.uint8),
+        "counts": {"values": counts.index.tolist(), "probabilities": counts.tolist()},
+        "history": model.history_,
+    }
+    write_page(
+        path,
+        "NPDV",
+        found,
+        title=data.name,
+        facts=[
+            f"{len(data):,} points",
+            f"{model.n_clusters_} cluster{'s' * (model.n_clusters_ != 1)}",
+            f"{model.n_active_dims_} of {len(model.relevance_)} latent dimensions in use",
+        ],
+        warnings=messages,
+        notes=fit_notes(data, model),
+        late_change=late_change(model.history_.get("elbo", [])),
+        scores={title: shown(scores[key]) for key, title in SCORES.items() if scores.get(key) is not None},
+        settings=fit_settings(model),
+    )

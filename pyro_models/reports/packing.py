@@ -1,0 +1,67 @@
+"""What a page knows, as one block of text inside it: gzipped JSON in base64. assets/page.js unpacks it."""
+
+import base64
+import gzip
+import json
+import math
+import re
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyro_models.errors import InputError
+
+FORMAT = 1
+_BLOCK = re.compile(rb'<script id="findings" type="application/octet-stream">([^<]*)</script>')
+_WHOLE_TYPES = ("uint8", "uint16", "int32")
+
+
+def pack(kind: str, findings: Mapping[str, Any]) -> str:
+    """Arrays are kept as bytes: floats in 32 bits, and whole numbers in as few as hold them."""
+    text = json.dumps(_plain({"kind": kind, "format": FORMAT, **findings}), separators=(",", ":"))
+    return base64.b64encode(gzip.compress(text.encode(), compresslevel=5, mtime=0)).decode()
+
+
+def unpack(kind: str, page: Path) -> dict[str, Any]:
+    """The findings of a page on disk."""
+    block = _BLOCK.search(page.read_bytes())
+    try:
+        findings = json.loads(
+            gzip.decompress(base64.b64decode(block[1] if block else b"")), object_hook=_restored
+        )
+    except (OSError, EOFError, ValueError, zlib.error):
+        findings = None
+    if not isinstance(findings, dict) or findings.get("kind") != kind:
+        raise InputError(f"{page} is damaged, or is not the report of an {kind} fit")
+    if findings.get("format") != FORMAT:
+        raise InputError(f"{page} was written by another release of pyro-npdv; fit again, or name its model/")
+    return findings
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON, which has no NaN."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.ndarray):
+        dtype = "float32" if value.dtype.kind == "f" else _narrowest(value)
+        content = value.astype(np.dtype(dtype).newbyteorder("<")).tobytes()
+        return {"dtype": dtype, "shape": value.shape, "base64": base64.b64encode(content).decode()}
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _narrowest(values: np.ndarray) -> str:
+    low, high = values.min(initial=0), values.max(initial=0)
+    return next(name for name in _WHOLE_TYPES if np.iinfo(name).min <= low and high <= np.iinfo(name).max)
+
+
+def _restored(entry: dict[str, Any]) -> Any:
+    if entry.keys() != {"dtype", "shape", "base64"}:
+        return entry
+    dtype = np.dtype(entry["dtype"]).newbyteorder("<")
+    return np.frombuffer(base64.b64decode(entry["base64"]), dtype).reshape(entry["shape"])
