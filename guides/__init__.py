@@ -1,6 +1,16 @@
 """Variational families for NPDV's latents."""
 
 from pyro_models.guides.base import LatentGuide
+from pyro_models.guides.correlated import FullCovarianceGuide, LowRankGuide
+from pyro_models.guides.encoder import EncoderGuide
 from pyro_models.guides.gaussian import GaussianGuide
+from pyro_models.guides.point import PointGuide
 
-__all__ = ["GaussianGuide", "LatentGuide"]
+__all__ = [
+    "EncoderGuide",
+    "FullCovarianceGuide",
+    "GaussianGuide",
+    "LatentGuide",
+    "LowRankGuide",
+    "PointGuide",
+]

@@ -13,22 +13,34 @@ from pyro_models.errors import InputError
 NAMES = {
     "prior": {
         "dp": "pyro_models.priors:DirichletProcess",
+        "dp-inferred": "pyro_models.priors:InferredDirichletProcess",
+        "pitman-yor": "pyro_models.priors:PitmanYor",
+        "finite": "pyro_models.priors:FiniteMixture",
         "normal": "pyro_models.priors:StandardNormal",
     },
     "guide": {
         "gaussian": "pyro_models.guides:GaussianGuide",
+        "low-rank": "pyro_models.guides:LowRankGuide",
+        "full": "pyro_models.guides:FullCovarianceGuide",
+        "encoder": "pyro_models.guides:EncoderGuide",
+        "point": "pyro_models.guides:PointGuide",
     },
     "kernel": {
         "nngp": "pyro_models.kernels:NNGPReLUKernel",
         "rbf": "gpytorch.kernels:RBFKernel",
         "matern": "gpytorch.kernels:MaternKernel",
         "rq": "gpytorch.kernels:RQKernel",
+        "linear": "gpytorch.kernels:LinearKernel",
     },
     "likelihood": {
         "gaussian": "pyro_models.likelihoods:GaussianLikelihood",
+        "bernoulli": "pyro_models.likelihoods:BernoulliLikelihood",
+        "poisson": "pyro_models.likelihoods:PoissonLikelihood",
+        "negative-binomial": "pyro_models.likelihoods:NegativeBinomialLikelihood",
     },
     "visualization": {
         "tsne": "pyro_models.visualization:TSNE",
+        "umap": "pyro_models.visualization:UMAP",
         "mf": "pyro_models.visualization:MatrixFactorization",
         "none": "pyro_models.visualization:NoVisualization",
     },
@@ -38,16 +50,19 @@ NAMES = {
 
 def build_part(role: str, text: str) -> Any:
     """`text` is NAME or FILE.py:CLASS, either with optional arguments: dp(concentration=2)."""
+    from pyro_models.kernels import ARD
+    from pyro_models.npdv.program import CONTRACTS
+
     kind, options = find_part(role, text)
+    if not issubclass(kind, CONTRACTS[role]):
+        raise InputError(f"--{role} {text}: {kind.__name__} must derive from {CONTRACTS[role].__name__}")
     try:
         if role == "kernel":
-            from pyro_models.kernels import ARD
-
             kernel = ARD(kind, **options)
             kernel(1)
             return kernel
         return kind(**options)
-    except (TypeError, RuntimeError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"--{role} {text}: {error}") from None
 
 

@@ -21,6 +21,7 @@ class SparseGP(Part):
     phi(x) = L^-1 k(Z, x), where L L^T = k(Z, Z) for M inducing points Z. The posterior
     q(u_d) = N(weights[:, d], root root^T) has one covariance for all columns, so a step costs
     O(N M^2 + N M D). A subclass adds the observation model: `bound` and `observations`.
+    `NonGaussianLikelihood` derives the first from the second.
     """
 
     weights: Tensor
@@ -53,10 +54,13 @@ class SparseGP(Part):
         self.log_signal.copy_(-(covariance.diagonal().mean() - covariance.mean()).clamp(min=1e-3).log())
 
     def forward(self, kernel: Kernel, x: Tensor, batch: Batch) -> None:
-        """The site "y", inside the plate: the bound on each row's log likelihood, or a sample of the row."""
+        """The site "y", inside the plate: the bound on each row's log likelihood, or a sample of the row.
+
+        If the kernel has GPyTorch priors, each row also carries its share of their log density.
+        """
         phi, residual = self.basis(kernel, x)
         if batch.y is not None:
-            pyro.factor("y", self.bound(phi, residual, batch.y))
+            pyro.factor("y", self.bound(phi, residual, batch.y) + _log_hyperprior(kernel) / batch.total)
         else:
             mean, variance = self.function(phi, residual)
             f = pyro.sample("f", dist.Normal(mean, variance.sqrt()).to_event(1))
@@ -73,7 +77,7 @@ class SparseGP(Part):
         return phi, (prior_variance - phi.square().sum(-1)).clamp(min=0)
 
     def function(self, phi: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
-        """The posterior mean of f, (B, D), and its variance, (B, 1)."""
+        """The posterior mean of f, (B, D), and its variance, (B, 1) or (B, D)."""
         variance = residual + (phi @ self.root.to(phi)).square().sum(-1)
         return phi @ self.weights.to(phi), variance[..., None]
 
@@ -101,3 +105,7 @@ class SparseGP(Part):
     def observations(self, f: Tensor) -> dist.TorchDistribution:
         """p(y | f), cell by cell."""
         raise NotImplementedError
+
+
+def _log_hyperprior(kernel: Kernel) -> Any:
+    return sum(prior.log_prob(value(part)).sum() for _, part, prior, value, _ in kernel.named_priors())

@@ -14,6 +14,8 @@ from pyro_models.guides import GaussianGuide, LatentGuide
 from pyro_models.kernels import ARD, NNGPReLUKernel
 from pyro_models.kernels.relevance import inverse_lengthscales, scaled_kernels, start_lengthscales
 from pyro_models.likelihoods import GaussianLikelihood, SparseGP
+from pyro_models.likelihoods.precision import for_any_precision
+from pyro_models.npdv.compatibility import check_covariance, check_prior_and_guide
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
 from pyro_models.priors import DirichletProcess, MixturePrior, Prior
 from pyro_models.runtime.parts import Part, Start
@@ -61,10 +63,11 @@ class Program(nn.Module):
         parts = copy.deepcopy(parts)
         kernel = parts.kernel or ARD(NNGPReLUKernel)
         kernel = kernel(len(start.spreads)) if isinstance(kernel, ARD) else kernel
+        check_covariance(kernel.to(start.latents), start.latents)
         self.data = start.batch()
         self.model = model = NPDVModel(
             self.data,
-            kernel.to(start.latents),
+            for_any_precision(kernel, start.latents),
             parts.prior or DirichletProcess(),
             parts.likelihood or GaussianLikelihood(),
             parts.visualization or TSNE(),
@@ -78,6 +81,7 @@ class Program(nn.Module):
                 part.setup(start)
                 part.to(start.latents.device)
         model.likelihood.calibrate(model.kernel)
+        check_prior_and_guide(model.prior, self.guide.latents, self.data, len(start.spreads))
 
     def parts(self) -> dict[str, nn.Module]:
         """Each part once, by its name in `Parts`."""

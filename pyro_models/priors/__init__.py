@@ -2,6 +2,14 @@
 
 from pyro_models.priors.base import Prior, StandardNormal
 from pyro_models.priors.mixture import MixturePrior
-from pyro_models.priors.processes import DirichletProcess
+from pyro_models.priors.processes import DirichletProcess, FiniteMixture, InferredDirichletProcess, PitmanYor
 
-__all__ = ["DirichletProcess", "MixturePrior", "Prior", "StandardNormal"]
+__all__ = [
+    "DirichletProcess",
+    "FiniteMixture",
+    "InferredDirichletProcess",
+    "MixturePrior",
+    "PitmanYor",
+    "Prior",
+    "StandardNormal",
+]

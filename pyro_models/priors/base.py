@@ -8,7 +8,11 @@ from pyro_models.runtime.parts import Part, Start
 
 
 class Prior(Part):
-    """p(x). Priors that cluster derive from `MixturePrior`; any other puts all points in one cluster."""
+    """p(x). A subclass writes `forward`, and `guide` if `forward` samples anything.
+
+    `zero`, of shape (Q,), gives the size, device and dtype. Priors that cluster derive from `MixturePrior`;
+    any other puts all points in one cluster.
+    """
 
     zero: Tensor
 

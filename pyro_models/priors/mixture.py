@@ -31,6 +31,10 @@ class MixturePrior(Prior):
         """a_k and b_k for k = 1, ..., K - 1. The last stick takes what is left."""
         raise NotImplementedError
 
+    def drawn_stick_prior(self) -> tuple[Tensor, Tensor]:
+        """The Beta parameters in the model. A prior with random hyperparameters samples those here."""
+        return self.sticks()
+
     def setup(self, start: Start) -> None:
         """Every point starts in the first component, which is then close to N(0, I)."""
         super().setup(start)
@@ -41,8 +45,9 @@ class MixturePrior(Prior):
         self.counts[0] = self.squares[0] = len(start.latents)
 
     def forward(self) -> Distribution:
-        sticks = self._sample_sticks(self.sticks())
-        means, precisions = self.component_prior().sample()
+        # Predictive gives global values a leading dimension of size 1 for the plate, which is dropped here.
+        sticks = self._sample_sticks(self.drawn_stick_prior()).reshape(len(self.counts) - 1)
+        means, precisions = (value.reshape_as(self.sums) for value in self.component_prior().sample())
         log_weights = log_stick_weights(sticks.log(), (-sticks).log1p())
         components = dist.Normal(means.to(self.zero), precisions.rsqrt().to(self.zero)).to_event(1)
         weights = dist.Categorical(logits=log_weights.to(self.zero))

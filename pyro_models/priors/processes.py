@@ -1,9 +1,17 @@
 """Priors over a mixture's weights, each written as its sticks."""
 
+import pyro
+import pyro.distributions as dist
+import torch
 from torch import Tensor
 
+from pyro_models.errors import InputError
+from pyro_models.priors.components import Statistics
 from pyro_models.priors.mixture import MixturePrior
-from pyro_models.runtime.options import check_positive
+from pyro_models.runtime.options import check_not_negative, check_positive
+from pyro_models.runtime.parts import Start
+
+BISECTIONS = 30
 
 
 class DirichletProcess(MixturePrior):
@@ -16,3 +24,83 @@ class DirichletProcess(MixturePrior):
 
     def stick_prior(self, k: Tensor) -> tuple[Tensor | float, Tensor | float]:
         return 1.0, self.concentration
+
+
+class InferredDirichletProcess(MixturePrior):
+    """alpha ~ Gamma(shape, rate) and psi_k ~ Beta(1, alpha). `concentration` is alpha's posterior mean.
+
+    q(alpha) = Gamma(shape + K - 1, rate - sum_k E log(1 - psi_k)), as in Blei and Jordan (2006).
+    """
+
+    concentration: Tensor
+
+    def __init__(self, shape: float = 1.0, rate: float = 1.0) -> None:
+        super().__init__()
+        check_positive("shape", shape)
+        check_positive("rate", rate)
+        self.shape, self.rate = shape, rate
+
+    def setup(self, start: Start) -> None:
+        super().setup(start)
+        self.register_buffer("concentration", self.counts.new_tensor(self.shape / self.rate))
+
+    def stick_prior(self, k: Tensor) -> tuple[Tensor | float, Tensor | float]:
+        return 1.0, self.concentration
+
+    def drawn_stick_prior(self) -> tuple[Tensor, Tensor]:
+        alpha = pyro.sample("concentration", dist.Gamma(self.counts.new_tensor(self.shape), self.rate))
+        ones = torch.ones_like(self.counts[1:])
+        return ones, alpha * ones
+
+    def guide(self) -> None:
+        pyro.sample(
+            "concentration", dist.Gamma(self._posterior_shape, self._posterior_shape / self.concentration)
+        )
+        super().guide()
+
+    def update(self, statistics: Statistics) -> None:
+        """Also finds the joint optimum of q(alpha) and q(sticks), by bisection on log E[alpha].
+
+        Updating the two in turn would take hundreds of rounds: each empty stick votes for the last value.
+        """
+        super().update(statistics)
+        self.concentration = self.counts.new_tensor(self.shape / self.rate)
+        for halving in range(BISECTIONS):
+            a, b = self.sticks(self.counts)
+            rate = self.rate + ((a + b).digamma() - b.digamma()).sum()
+            direction = (self._posterior_shape / rate - self.concentration).sign()
+            self.concentration = self.concentration * (8 / 2**halving * direction).exp()
+
+    @property
+    def _posterior_shape(self) -> float:
+        return self.shape + len(self.counts) - 1
+
+
+class PitmanYor(MixturePrior):
+    """psi_k ~ Beta(1 - discount, concentration + k discount): component sizes follow a power law."""
+
+    def __init__(self, concentration: float = 1.0, discount: float = 0.25) -> None:
+        super().__init__()
+        check_positive("concentration", concentration)
+        check_not_negative("discount", discount)
+        if discount >= 1:
+            raise InputError(f"discount must be below 1, not {discount!r}")
+        self.concentration, self.discount = concentration, discount
+
+    def stick_prior(self, k: Tensor) -> tuple[Tensor | float, Tensor | float]:
+        return 1 - self.discount, self.concentration + k * self.discount
+
+
+class FiniteMixture(MixturePrior):
+    """pi ~ Dirichlet(c, ..., c) over K = `max_clusters` components, or psi_k ~ Beta(c, (K - k) c).
+
+    c is `concentration`. Below 1 it favours leaving components empty.
+    """
+
+    def __init__(self, concentration: float = 1.0) -> None:
+        super().__init__()
+        check_positive("concentration", concentration)
+        self.concentration = concentration
+
+    def stick_prior(self, k: Tensor) -> tuple[Tensor | float, Tensor | float]:
+        return self.concentration, (len(self.counts) - k) * self.concentration

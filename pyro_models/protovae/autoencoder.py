@@ -10,12 +10,16 @@ from torch import Tensor, nn
 
 from pyro_models.data.images import conform
 from pyro_models.errors import InputError
+from pyro_models.priors import Prior, StandardNormal
 from pyro_models.protovae.disco import DisCoNetworks
 from pyro_models.protovae.divergence import kl_per_latent
 from pyro_models.protovae.guide import AmortisedGuide, DiagonalGuide, PriorSitesGuide, VAEGuide
-from pyro_models.protovae.model import Batch, StandardNormal, VAEModel, mean_images
+from pyro_models.protovae.model import Batch, VAEModel, mean_images
 from pyro_models.protovae.networks import ConvDecoder, ConvEncoder, ConvTrunk
 from pyro_models.protovae.objective import Objective, Sizes
+from pyro_models.runtime.parts import Start
+
+MIXTURE_COMPONENTS = 20
 
 
 class Parts(NamedTuple):
@@ -40,7 +44,9 @@ class Autoencoder(nn.Module):
             return own.decoder or ConvDecoder(sizes.image, inputs, sizes.architecture)
 
         local = own.guide or DiagonalGuide(own.encoder or ConvEncoder(*sizes))
-        prior = own.prior or StandardNormal(sizes.latent_dim)
+        prior = own.prior or StandardNormal()
+        if isinstance(prior, Prior):
+            prior.setup(_no_data(sizes.latent_dim, device))
         decoder = objective.decoder(build_decoder, sizes.latent_dim)
         self.sizes = sizes
         self.model = VAEModel(prior, decoder, objective.penalty(sizes), local.posterior)
@@ -101,6 +107,12 @@ def place(module: nn.Module, device: torch.device) -> nn.Module:
         if isinstance(part, ConvDecoder | ConvTrunk):
             part.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return module
+
+
+def _no_data(latent_dim: int, device: torch.device) -> Start:
+    """The sizes alone: a VAE has no latents before it is trained."""
+    rows = torch.zeros(1, latent_dim, device=device)
+    return Start(rows, rows, rows, torch.ones_like(rows[0]), latent_dim, MIXTURE_COMPONENTS)
 
 
 def _whole(images: Tensor) -> Batch:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import ExitStack
+from typing import Any
 
 import pyro
 import pyro.distributions as dist
@@ -56,7 +57,7 @@ class PriorSitesGuide(nn.Module):
             support = site["fn"].support  # type: ignore[attr-defined]
             if support.is_discrete:
                 raise InputError(f"the prior samples the discrete site {name!r}; sum it out of the prior")
-            start = biject_to(support).inv(site["value"]).detach()
+            start = biject_to(support).inv(_starting_value(site)).detach()
             self.locs.append(start.clone())
             self.log_scales.append(torch.full_like(start, -2.0))
             self.sites.append((name, support, len(site["fn"].batch_shape), site["cond_indep_stack"]))  # type: ignore[attr-defined]
@@ -74,6 +75,13 @@ class PriorSitesGuide(nn.Module):
                     stack.enter_context(plates[frame.name])
                 normal = dist.Normal(loc, log_scale.exp()).to_event(loc.ndim - batch_dims)
                 pyro.sample(name, dist.TransformedDistribution(normal, [biject_to(support).with_cache()]))
+
+
+def _starting_value(site: Any) -> Tensor:
+    """The prior's draw, which parts a mixture's components. Drawn sticks would leave most with no weight."""
+    is_stick = isinstance(getattr(site["fn"], "base_dist", None), dist.Beta)
+    value: Tensor = site["fn"].mean if is_stick else site["value"]
+    return value
 
 
 class VAEGuide(nn.Module):

@@ -84,16 +84,3 @@ def mean_images(decoder: nn.Module, z: Tensor) -> Tensor:
 def pixel_means(logits: Tensor) -> Tensor:
     # Past this, pixels are black to any eye, and would soon be denormal numbers, which CPUs are slow at.
     return logits.clamp(min=-30).sigmoid()
-
-
-class StandardNormal(nn.Module):
-    """The default prior. Any module whose call returns a distribution with event shape (d,) will do."""
-
-    zero: Tensor
-
-    def __init__(self, latent_dim: int) -> None:
-        super().__init__()
-        self.register_buffer("zero", torch.zeros(latent_dim), persistent=False)
-
-    def forward(self) -> Distribution:
-        return dist.Normal(self.zero, 1.0).to_event(1)  # type: ignore[no-any-return]

@@ -4,5 +4,6 @@ from pyro_models.visualization.base import Visualization
 from pyro_models.visualization.factorization import MatrixFactorization, NoVisualization
 from pyro_models.visualization.graph import NeighbourGraph
 from pyro_models.visualization.tsne import TSNE
+from pyro_models.visualization.umap import UMAP
 
-__all__ = ["TSNE", "MatrixFactorization", "NeighbourGraph", "NoVisualization", "Visualization"]
+__all__ = ["TSNE", "UMAP", "MatrixFactorization", "NeighbourGraph", "NoVisualization", "Visualization"]

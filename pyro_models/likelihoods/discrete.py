@@ -1,0 +1,117 @@
+"""Binary observations and counts. Each column's `offset` is fixed at its mean, on the link's scale."""
+
+from typing import Any
+
+import numpy as np
+import pyro.distributions as dist
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from pyro_models.errors import InputError
+from pyro_models.likelihoods.non_gaussian import NonGaussianLikelihood
+from pyro_models.runtime.parts import Start
+
+MAX_COUNT = 2**24
+"""float32 holds every whole number up to here."""
+MAX_LOG_RATE = 30.0
+FAST = 3.0
+"""The dispersion's log is stored divided by this, so that Adam moves it that much faster."""
+
+
+class BernoulliLikelihood(NonGaussianLikelihood):
+    """y_nd ~ Bernoulli(sigmoid(f_d(x_n) + offset_d))."""
+
+    offset: Tensor
+
+    def as_real(self, values: Any) -> Any:
+        _check_whole_numbers(values, 1, "the Bernoulli likelihood needs 0 or 1")
+        return values
+
+    def setup(self, start: Start) -> None:
+        super().setup(start)
+        self.register_buffer("offset", start.y.nanmean(0).logit(1e-6))
+
+    def observations(self, f: Tensor) -> dist.TorchDistribution:
+        return dist.Bernoulli(logits=f + self.offset)
+
+    def expected_log_prob(self, y: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+        logits = mean + self.offset
+        return y * logits - expected_softplus(logits, variance)
+
+
+class _Counts(NonGaussianLikelihood):
+    """E[y_nd] = exp(f_d(x_n) + offset_d). A row's total is modelled by its latent, like all else about it."""
+
+    offset: Tensor
+
+    def as_real(self, values: Any) -> Any:
+        _check_whole_numbers(values, MAX_COUNT, f"counts must be whole numbers from 0 to {MAX_COUNT:,}")
+        return values.log1p() if sparse.issparse(values) else np.log1p(values)
+
+    def setup(self, start: Start) -> None:
+        super().setup(start)
+        self.register_buffer("offset", start.y.nanmean(0).clamp(min=1e-6).log())
+
+    def _log_rate(self, f: Tensor) -> Tensor:
+        return (f + self.offset).clamp(max=MAX_LOG_RATE)
+
+
+class PoissonLikelihood(_Counts):
+    """y_nd ~ Poisson(exp(f_d(x_n) + offset_d))."""
+
+    def observations(self, f: Tensor) -> dist.TorchDistribution:
+        return dist.Poisson(self._log_rate(f).exp())
+
+    def expected_log_prob(self, y: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+        return y * (mean + self.offset) - self._log_rate(mean + variance / 2).exp() - (y + 1).lgamma()
+
+
+class NegativeBinomialLikelihood(_Counts):
+    """Counts of mean m = exp(f_d(x_n) + offset_d) and variance m + m^2 / r_d, with r_d learnt."""
+
+    def setup(self, start: Start) -> None:
+        super().setup(start)
+        self.raw_dispersion = nn.Parameter(torch.full_like(self.offset, 1 / FAST))
+
+    @property
+    def dispersion(self) -> Tensor:
+        """r, (D,). At its upper limit the counts are Poisson for most purposes."""
+        return (FAST * self.raw_dispersion).clamp(-7, 7).exp()
+
+    def observations(self, f: Tensor) -> dist.TorchDistribution:
+        return dist.NegativeBinomial(self.dispersion, logits=self._log_rate(f) - self.dispersion.log())
+
+    def expected_log_prob(self, y: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+        r = self.dispersion
+        logits = mean + (self.offset - r.log())
+        ways = (y + r).lgamma() - r.lgamma() - (y + 1).lgamma()
+        return ways + y * logits - (y + r) * expected_softplus(logits, variance)
+
+
+def expected_softplus(mean: Tensor, variance: Tensor) -> Tensor:
+    """An upper bound on E log(1 + e^f) for f ~ N(mean, variance), by Jensen's inequality under a tilt.
+
+    For any a it is a^2 variance / 2 + softplus(mean + (1/2 - a) variance) (Knowles and Minka 2011). The best
+    a is the sigmoid of that same argument, which two Newton steps approach.
+    """
+    with torch.no_grad():
+        a = (mean / (1 + variance / 4)).sigmoid_()
+        for _ in range(2):
+            target = torch.addcmul(mean, 0.5 - a, variance).sigmoid_()
+            a += (target - a) / (target * (1 - target)).mul_(variance).add_(1)
+    return a.square() / 2 * variance + softplus(torch.addcmul(mean, 0.5 - a, variance))
+
+
+def _check_whole_numbers(values: Any, largest: int, rule: str) -> None:
+    cells = values.data if sparse.issparse(values) else values
+    wrong = (cells < 0) | (cells > largest) | (np.floor(cells) < cells)
+    if not wrong.any():
+        return
+    first = np.unravel_index(wrong.argmax(), wrong.shape)
+    row, column = (axis[first] for axis in values.tocoo().coords) if sparse.issparse(values) else first
+    raise InputError(
+        f"{rule}, or NaN for a missing cell, but row {row}, column {column} (counted from 0) "
+        f"is {cells[first]:.9g}"
+    )

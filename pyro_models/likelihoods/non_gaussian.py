@@ -1,0 +1,126 @@
+"""Observation models with no closed form for q(U), which takes Newton steps instead."""
+
+import numpy as np
+import torch
+from gpytorch.kernels import Kernel
+from torch import Tensor
+
+from pyro_models.errors import InputError
+from pyro_models.likelihoods.sparse_gp import SparseGP
+from pyro_models.runtime.parts import Batch, Start
+
+MAX_CELLS = 2**27
+NODES = 12
+CONJUGATE_STEPS = 3
+LONGEST_STEP = 2.0
+"""The most that one step changes f in any cell. Beyond it an exponential is far from its parabola."""
+SETTLING_STEPS = 8
+FEATURE_NOISE = 0.3
+
+
+class NonGaussianLikelihood(SparseGP):
+    """y_nd ~ observations(f_d(x_n)), for the user's own values. A subclass need only write `observations`.
+
+    q(u_d) = N(weights[:, d], root diag(variances[:, d]) root^T), where `root` holds the eigenvectors of
+    Phi^T Phi. So a rare word is less certain than a common one, and a step still costs O(N M^2 + N M D).
+    In training mode each call first moves q(U) towards its optimum for the batch.
+    """
+
+    variances: Tensor
+    readout: Tensor
+    stand_in: Tensor
+    observes_features = False
+
+    def expected_log_prob(self, y: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+        """E log p(y | f) for f ~ N(mean, variance), or a lower bound, by cell. Here by Gauss-Hermite."""
+        nodes, weights = np.polynomial.hermite_e.hermegauss(NODES)
+        std, total = variance.clamp(min=1e-8).sqrt(), torch.zeros_like(mean)
+        for node, weight in zip(nodes.tolist(), (weights / weights.sum()).tolist(), strict=True):
+            total = total + weight * self.observations(mean + node * std).log_prob(y)
+        return total
+
+    def setup(self, start: Start) -> None:
+        if start.y.numel() > MAX_CELLS:
+            raise InputError(
+                f"{type(self).__name__} takes up to {MAX_CELLS:,} cells, and the data has "
+                f"{len(start.y):,} rows of {start.y.shape[1]:,} varying columns; "
+                "drop rare columns, or use the Gaussian likelihood"
+            )
+        super().setup(start)
+        self.register_buffer("variances", torch.full_like(self.weights, 1 / len(start.y)))
+        self.register_buffer("readout", self.weights.new_zeros(len(self.weights), start.features.shape[1]))
+        self.register_buffer("stand_in", start.y.nan_to_num(-torch.inf).amax(0))
+        self._total = len(start.y)
+
+    def function(self, phi: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
+        variance = (phi @ self.root.to(phi)).square() @ self.variances.to(phi)
+        return phi @ self.weights.to(phi), variance + residual[..., None]
+
+    def kl(self) -> Tensor:
+        return (self.variances - 1 - self.variances.log() + self.weights.square()).sum() / 2
+
+    def bound(self, phi: Tensor, residual: Tensor, y: Tensor) -> Tensor:
+        if self.training:
+            self.newton_step(phi.detach(), residual.detach(), y)
+        return self._cells(y, *self.function(phi, residual)).sum(-1)
+
+    @torch.no_grad()
+    def newton_step(self, phi: Tensor, residual: Tensor, y: Tensor) -> None:
+        """A damped natural-gradient step on q(U), with these rows standing for all."""
+        slope, curvature = (self._total / len(y) * d for d in self._derivatives(phi, residual, y))
+        self.root = torch.linalg.eigh(phi.double().T @ phi.double())[1].to(phi)
+        turned = phi @ self.root
+        precisions = 1 + turned.square().T @ curvature
+        self.variances = 2 / (precisions + 1 / self.variances)
+
+        # Each column has a Hessian of its own, I + Phi^T diag(curvature) Phi, whose diagonal in the turned
+        # basis is `precisions`. That preconditions conjugate gradients on all columns together.
+        gap = turned.T @ slope - self.root.T @ self.weights
+        move, direction, last = torch.zeros_like(gap), torch.zeros_like(gap), torch.ones_like(gap[0])
+        for _ in range(CONJUGATE_STEPS):
+            size = (gap.square() / precisions).sum(0).clamp(min=1e-20)
+            direction, last = gap / precisions + size / last * direction, size
+            image = direction + turned.T @ (turned @ direction).mul_(curvature)
+            length = size / (direction * image).sum(0).clamp(min=1e-20)
+            move, gap = move + length * direction, gap - length * image
+        longest = (turned @ move).abs_().amax(0)
+        self.weights = self.weights + self.root @ move * (LONGEST_STEP / longest).clamp(max=1)
+
+    @torch.no_grad()
+    def settle(self, kernel: Kernel, x: Tensor, data: Batch) -> None:
+        """Also regresses the features on phi, for `denoised`: f itself is on the link's scale."""
+        assert data.y is not None
+        phi, residual = self.basis(kernel, x)
+        for _ in range(SETTLING_STEPS):
+            self.newton_step(phi, residual, data.y)
+        gram = phi.double().T @ phi.double()
+        gram.diagonal().add_(FEATURE_NOISE)
+        filled = data.features
+        for _ in range(SETTLING_STEPS if data.y.isnan().any() else 1):
+            self.readout = torch.linalg.solve(gram, (phi.T @ filled).double()).to(phi)
+            filled = _filled(data, phi @ self.readout)
+
+    def denoised(self, kernel: Kernel, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        reconstruction = self.bases(kernel, x) @ self.readout.to(x)
+        return _filled(batch, reconstruction), reconstruction
+
+    def _cells(self, y: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+        if not (missing := y.isnan()).any():
+            return self.expected_log_prob(y, mean, variance)
+        # A value from the support keeps NaN out of the gradients.
+        complete = torch.where(missing, self.stand_in, y)
+        return self.expected_log_prob(complete, mean, variance).masked_fill(missing, 0)
+
+    def _derivatives(self, phi: Tensor, residual: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """E[l'(f)] and -E[l''(f)] for l = log p(y | f). The second is -2 dE[l] / d variance (Price 1958)."""
+        moments = [moment.requires_grad_() for moment in self.function(phi, residual)]
+        with torch.enable_grad():
+            slope, by_variance = torch.autograd.grad(self._cells(y, *moments).sum(), moments)
+        return slope, (-2 * by_variance).clamp(min=0)
+
+
+def _filled(batch: Batch, reconstruction: Tensor) -> Tensor:
+    """Features that are principal components of the columns have no gaps."""
+    if batch.y is None or batch.y.shape != batch.features.shape:
+        return batch.features
+    return torch.where(batch.y.isnan(), reconstruction, batch.features)

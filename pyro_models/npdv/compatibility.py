@@ -1,0 +1,112 @@
+"""Refusing, before any training, parts that cannot work alone or together."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from gpytorch.kernels import Kernel
+from linear_operator import to_dense
+from pyro import poutine
+from pyro.poutine.util import prune_subsample_sites
+from torch import Tensor
+from torch.distributions import Distribution, MixtureSameFamily, constraints
+
+from pyro_models.errors import InputError
+from pyro_models.guides import LatentGuide
+from pyro_models.priors import MixturePrior, Prior
+from pyro_models.runtime.parts import Batch
+
+PROBE_ROWS = 48
+
+
+@torch.no_grad()
+def check_covariance(kernel: Kernel, latents: Tensor) -> None:
+    x = latents[:PROBE_ROWS]
+    with _blamed("kernel", kernel, x.shape[1]):
+        covariance = to_dense(kernel(x))
+    if covariance.shape != (len(x), len(x)):
+        raise InputError(
+            f"the kernel gives a covariance of shape {tuple(covariance.shape)} for {len(x)} points; "
+            "all columns share one kernel, so it can have no batch shape and no tasks"
+        )
+    spectrum = torch.linalg.eigvalsh(covariance.double().nan_to_num())
+    if not covariance.isfinite().all() or spectrum[0] < -1e-3 * spectrum[-1]:
+        raise InputError(f"the kernel {_name(kernel)} is not positive definite in {x.shape[1]} dimensions")
+
+
+@torch.no_grad()
+def check_prior_and_guide(prior: Prior, guide: LatentGuide, data: Batch, dims: int) -> None:
+    """Both have been set up for `data` and `dims` latents."""
+    batch = data.take(slice(PROBE_ROWS))
+    with poutine.block():
+        p = _prior_distribution(prior, dims)
+        with _blamed("guide", guide, dims):
+            q = guide(batch)
+    _check_shapes("guide", guide, q, (len(batch.rows),), dims)
+    if not q.has_rsample:
+        raise InputError(f"the guide {_name(guide)} has no rsample, so gradients cannot reach it")
+    try:
+        q.mean, q.variance  # noqa: B018
+    except NotImplementedError:
+        raise InputError(
+            f"the guide {_name(guide)} has no mean or variance, which the clusters need"
+        ) from None
+    if not _unbounded(p) and (_unbounded(q) or not p.support.check(q.mean).all()):  # type: ignore[union-attr]
+        raise InputError(
+            f"the guide {_name(guide)} can reach latents that the prior {_name(prior)} rules out; "
+            "use a prior over all real numbers, or a guide with the same support"
+        )
+
+
+def _prior_distribution(prior: Prior, dims: int) -> Distribution:
+    with _blamed("prior", prior, dims):
+        drawn, guided = _sites(prior), _sites(prior.guide)
+        p: Distribution = prior()
+    if drawn != guided:
+        raise InputError(
+            f"the prior {_name(prior)} samples {drawn} in forward but {guided} in guide; they must agree"
+        )
+    _check_shapes("prior", prior, p, (), dims)
+    if isinstance(p, MixtureSameFamily) and not isinstance(prior, MixturePrior):
+        raise InputError(
+            f"the prior {_name(prior)} returns a mixture, whose assignments need MixturePrior's updates; "
+            "derive it from that"
+        )
+    return p
+
+
+def _check_shapes(role: str, part: object, found: object, batch_shape: tuple[int, ...], dims: int) -> None:
+    if not isinstance(found, Distribution) or not callable(found):
+        raise InputError(
+            f"the {role} {_name(part)} must return one of pyro.distributions, not {_name(found)}"
+        )
+    if (shapes := (tuple(found.batch_shape), tuple(found.event_shape))) != (batch_shape, (dims,)):
+        raise InputError(
+            f"the {role} {_name(part)} returns batch shape {shapes[0]} and event shape {shapes[1]}, "
+            f"not {batch_shape} and {(dims,)}; is .to_event(1) missing?"
+        )
+
+
+def _unbounded(distribution: Distribution) -> bool:
+    support = distribution.support
+    while hasattr(support, "base_constraint"):
+        support = support.base_constraint  # type: ignore[union-attr]
+    return support is constraints.real
+
+
+def _sites(program: Callable[[], Any]) -> list[str]:
+    return sorted(prune_subsample_sites(poutine.trace(program).get_trace()).stochastic_nodes)
+
+
+@contextmanager
+def _blamed(role: str, part: object, dims: int) -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0].removesuffix(": ")
+        raise InputError(f"the {role} {_name(part)} fails for {dims} latents: {cause}") from error
+
+
+def _name(value: object) -> str:
+    return type(value).__name__
