@@ -1,0 +1,24 @@
+"""Counts as the file gave them, although its reader standardises columns that differ in scale."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pyro_models.data.dataset import Dataset
+from pyro_models.data.table_features import TableFeaturizer
+from pyro_models.likelihoods import SparseGP
+
+
+def in_own_units(data: Dataset, likelihood: SparseGP | None) -> Dataset:
+    """Undo the scaling if the likelihood observes the user's own values, also for files applied later."""
+    scaling = data.featurizer
+    if likelihood is None or likelihood.observes_features:
+        return data
+    if not isinstance(scaling, TableFeaturizer) or not scaling.standardises:
+        return data
+    spread = data.features * scaling.scale
+    values = spread + scaling.offset
+    rounding = 4 * np.finfo(data.features.dtype).eps * (np.abs(spread) + np.abs(scaling.offset))
+    values = np.where(np.abs(values - values.round()) <= rounding, values.round() + 0.0, values)
+    unscaled = replace(scaling, offset=np.zeros_like(scaling.offset), scale=np.ones_like(scaling.scale))
+    return replace(data, features=values, featurizer=unscaled)
