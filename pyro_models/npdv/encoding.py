@@ -11,12 +11,14 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from pyro_models.data.dataset import Matrix
 from pyro_models.data.table_features import share_a_unit
+from pyro_models.errors import InputError
 from pyro_models.npdv.rows import blocks
 
 WIDE = 2048
 """With more varying columns than this, and no missing cell, the model sees principal components."""
 RANKS = (128, 512)
 BASIS_CELLS = 2**23
+RIDGE = 0.01
 Floats = NDArray[np.floating[Any]]
 
 
@@ -38,6 +40,8 @@ class Encoding:
     def fit(cls, values: Matrix, standardize: bool | Literal["auto"]) -> "Encoding":
         offset, spread, missing = _moments(values)
         columns = np.flatnonzero(spread > 0)
+        if not len(columns):
+            raise InputError("the data is constant: its rows differ only in which cells are missing")
         spread = spread[columns]
         if standardize == "auto":
             standardize = not sparse.issparse(values) and _mixed_units(values, spread)
@@ -75,13 +79,9 @@ class Encoding:
             + self.offset[self.columns]
         )
 
-    def decode_std(self, std: Floats) -> Floats:
-        """Standard deviations of independent features, in the user's columns."""
-        if self.basis.size:
-            std = np.sqrt(np.square(std) @ np.square(self.basis.T) + self.leftover)
-        wide = np.zeros((len(std), len(self.offset)))
-        wide[:, self.columns] = std * self.scale
-        return wide
+    def centred(self, values: Matrix) -> Floats:
+        """The varying columns, centred and scaled, but not yet turned into principal components."""
+        return (self.narrow(values) - self.offset[self.columns]) / self.scale
 
     def narrow(self, values: Matrix) -> Floats:
         """The varying columns as they are, dense."""
@@ -121,13 +121,17 @@ class Encoding:
             return np.asarray(
                 self._scaled(values) @ self.basis - self.offset[self.columns] / self.scale @ self.basis
             )
-        centred = (self.narrow(values) - self.offset[self.columns]) / self.scale
+        centred = self.centred(values)
         if not self.basis.size:
             return centred
         features = np.nan_to_num(centred) @ self.basis
         for row in np.flatnonzero(np.isnan(centred).any(1)):
-            basis = self.basis[~np.isnan(centred[row])].astype(np.float64)
-            features[row] = np.linalg.solve(basis.T @ basis + 1e-2 * np.eye(basis.shape[1]), features[row])
+            # Ridge regression on the cells that it has. The basis is orthonormal, so their Gram matrix is
+            # the identity less that of the missing cells.
+            gaps = self.basis[np.isnan(centred[row])].astype(np.float64)
+            features[row] = np.linalg.solve(
+                (1 + RIDGE) * np.eye(gaps.shape[1]) - gaps.T @ gaps, features[row]
+            )
         return features
 
 

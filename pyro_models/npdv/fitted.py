@@ -13,7 +13,7 @@ from pyro_models.npdv.encoding import Encoding
 from pyro_models.npdv.program import Program
 from pyro_models.priors import MixturePrior
 
-ACTIVE_RELEVANCE = 0.05
+ACTIVE_RELEVANCE = 0.1
 ACTIVE_SIGNAL = 0.2
 
 
@@ -25,6 +25,8 @@ class Fitted:
     encoding: Encoding
     fingerprints: NDArray[np.int64]
     point_of: NDArray[np.intp]
+    calibration: float | None = None
+    """The factor on imputed cells' standard deviations, once the first imputation has found it."""
 
     @cached_property
     def moments(self) -> tuple[Tensor, Tensor]:

@@ -1,12 +1,14 @@
 """Questions to a fitted model, in the user's own columns."""
 
+import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from pyro import poutine
 from scipy import sparse
 from sklearn.utils import gen_batches
@@ -15,95 +17,127 @@ from torch import Tensor
 from pyro_models.data.dataset import Matrix
 from pyro_models.npdv.encoding import Floats
 from pyro_models.npdv.fitted import Fitted, cluster_probabilities
+from pyro_models.npdv.imputing import Imputer
 from pyro_models.npdv.placing import Neighbourhood, Placer
-from pyro_models.npdv.rows import fingerprints
+from pyro_models.npdv.rows import BLOCK_CELLS, fingerprints
 from pyro_models.npdv.starting import observed
 from pyro_models.runtime.parts import Batch
 from pyro_models.runtime.seeding import seeded
 from pyro_models.visualization import search
-from pyro_models.visualization.affinities import log_affinities
 from pyro_models.visualization.graph import distances_to
 
-BLOCK = 1024
-MAP_DRAWS = 8
+BLOCK = 512
+FARTHEST = 1e9
+"""In standard deviations. A cell beyond it is taken to be there, so that its square cannot overflow."""
 
 
-@dataclass(eq=False)
 class Rows:
     """A block of the user's rows. Those that the model was fitted to get their fitted results."""
 
-    placer: Placer
-    values: Matrix
-
-    def __post_init__(self) -> None:
-        self.fitted, self.model, device = self.placer.fitted, self.placer.model, self.placer.device
-        features, y = observed(self.values, self.fitted.encoding, self.model.likelihood, np.float64)
-        self.points = torch.from_numpy(self.fitted.find(fingerprints(self.values))).to(device)
-        self.batch = Batch(self.points, len(y), features.to(device), y.to(device))
-        self.mean, self.variance = self.placer.infer(self.batch, self.points)
+    def __init__(self, placer: Placer, values: Matrix) -> None:
+        self.placer, self.values, self.fitted, self.model = placer, values, placer.fitted, placer.model
+        encoded = observed(values, self.fitted.encoding, self.model.likelihood, np.float64)
+        features, y = (cells.clamp(-FARTHEST, FARTHEST).to(placer.device) for cells in encoded)
+        points = torch.from_numpy(self.fitted.find(fingerprints(values))).to(placer.device)
+        batch = Batch(points, len(y), features, y)
+        self.batch = replace(batch, rows=placer.recognise(batch))
+        self.points = self.batch.rows
+        self.empty = torch.from_numpy(_empty(values)).to(placer.device)
+        self.mean, self.variance = placer.infer(self.batch)
 
     @cached_property
     def near(self) -> Neighbourhood:
         return self.placer.neighbourhood(self.batch, self.mean)
 
-    def positions(self) -> Tensor:
-        known = self.model.visualization.embedding.detach()[self.points].double()
-        if (self.points >= 0).all():
-            return known
-        return known.where(self.points[:, None] >= 0, self.placer.position(self.mean, self.near))
+    def positions(self) -> Floats:
+        positions = self.model.visualization.embedding.detach()[self.points].double()
+        if (new := self.points < 0).any():
+            positions[new] = self.placer.position(self.mean[new], self.near.take(new)).double()
+        return _array(positions)
 
-    def probabilities(self, membership: Tensor) -> Tensor:
-        logits = self.model.clustering.logits[self.points].double()
-        if (self.points < 0).any():
-            new = self.placer.logits(self.mean, self.variance, self.near)
-            logits = logits.where(self.points[:, None] >= 0, new)
-        return cluster_probabilities(logits, membership)
+    def probabilities(self, membership: Tensor) -> Floats:
+        """A new row with no cells gets each cluster's share of the points."""
+        fitted = self.model.clustering.logits
+        logits = fitted[self.points].double()
+        if (new := self.points < 0).any():
+            logits[new] = self.placer.logits(self.mean[new], self.variance[new], self.near.take(new)).double()
+        if (unknown := new & self.empty).any():
+            logits[unknown] = fitted.double().logsumexp(0)
+        return _array(cluster_probabilities(logits, membership))
+
+    def uncertainties(self) -> Floats:
+        graph, spreads = self.model.graph, torch.zeros_like(self.mean[:, 0])
+        if (known := self.points >= 0).any():
+            spreads[known] = _spread_of_points(self.placer, self.points[known])
+        assert self.batch.y is not None
+        if (gapped := ~known & self.batch.y.isnan().any(1)).any():
+            moments = self.mean[gapped], self.variance[gapped]
+            spreads[gapped] = self.placer.map_spread_with_gaps(self.batch.take(gapped), *moments).double()
+        if (new := ~known & ~gapped).any():
+            mean, variance = self.mean[new], self.variance[new]
+            distances, neighbours = self.placer.nearest(self.batch.take(new), mean, graph.neighbours.shape[1])
+            by_row = distances - distances_to(graph.place_latents(mean), graph.anchors, neighbours)
+            spreads[new] = self.placer.map_spread(mean, variance, neighbours, by_row).double()
+        return _array(spreads)
 
     def log_densities(self) -> Floats:
         bound = _array(self.placer.bound(self.batch, self.mean, self.variance))
         likelihood = self.placer.likelihood
-        if not likelihood.observes_features:
-            return bound
-        assert self.batch.y is not None
-        noise = float(likelihood.observations(self.mean.new_zeros(())).variance.mean())
-        return bound + self.fitted.encoding.log_density_shift(self.values, _array(self.batch.y), noise)
+        if likelihood.observes_features:
+            assert self.batch.y is not None
+            noise = float(likelihood.observations(self.mean.new_zeros(())).variance.mean())
+            bound = bound + self.fitted.encoding.log_density_shift(self.values, _array(self.batch.y), noise)
+        return np.where(self.empty.cpu().numpy(), 0, bound)
 
-    def imputed(self) -> tuple[Floats, Floats]:
-        values = self.values.toarray() if sparse.issparse(self.values) else self.values
-        mean, variance = self.placer.predictive(self.mean, self.variance)
+    def expected(self, imputer: Imputer | None) -> tuple[Floats, Floats]:
+        """The predictive mean and standard deviation of every cell, of which the missing ones are of use."""
         encoding = self.fitted.encoding
-        if self.model.likelihood.observes_features:
-            # What the GP leaves unexplained is partly shared with a row's neighbours.
-            features, reconstruction = self.fitted.denoised
-            residuals = (features - reconstruction)[self.near.neighbours].double()
-            shared = (self.near.affinities[..., None] * residuals).sum(1)
-            mean = mean + self.model.graph.residual_share * shared
-            std = encoding.decode_std(_array(variance.sqrt()))
+        if imputer is None:
+            mean, variance = self.placer.predictive(self.mean, self.variance)
         else:
-            std = encoding.widen(_array(variance.sqrt())) * np.isin(
-                np.arange(values.shape[1]), encoding.columns
-            )
-        missing = np.isnan(values)
-        return np.where(missing, in_columns(self.fitted, mean), values), np.where(missing, std, 0)
+            cells = torch.from_numpy(encoding.centred(self.values)).clamp(-FARTHEST, FARTHEST)
+            mean, variance = imputer.impute(cells.to(self.mean), self.batch, self.mean, self.variance)
+        if self.empty.any():
+            mean[self.empty], variance[self.empty] = _column_moments(self.fitted)
+        scale, offset = (1, 0) if imputer is None else (encoding.scale, encoding.offset[encoding.columns])
+        std = np.tile(0 * encoding.offset, (len(mean), 1))
+        std[:, encoding.columns] = _array(variance.sqrt()) * scale
+        return encoding.widen(_array(mean) * scale + offset), std
 
 
 def in_blocks(fitted: Fitted, values: Matrix) -> Iterator[Rows]:
+    if count := _empty(values).sum():
+        warnings.warn(f"{count} rows have only missing cells, so their places mean nothing", stacklevel=2)
     placer = Placer(fitted)
-    for block in gen_batches(values.shape[0], BLOCK):
-        yield Rows(placer, values[block])
+    return (Rows(placer, values[block]) for block in _blocks(fitted, values.shape[0]))
 
 
 class Placed(NamedTuple):
     embedding: Floats
     probabilities: Floats
     log_density: Floats
+    uncertainty: Floats
 
 
 def place(blocks: Iterator[Rows], membership: Tensor) -> Placed:
     answers = [
-        (_array(b.positions()), _array(b.probabilities(membership)), b.log_densities()) for b in blocks
+        (b.positions(), b.probabilities(membership), b.log_densities(), b.uncertainties()) for b in blocks
     ]
     return Placed(*map(np.concatenate, zip(*answers, strict=True)))
+
+
+def impute(fitted: Fitted, values: Matrix) -> tuple[Matrix, Matrix]:
+    """`values` with no NaN, and the standard deviation of each cell that was filled."""
+    if sparse.issparse(values):  # It has no NaN: `rows.checked` makes a matrix with any dense.
+        return values, sparse.csr_array(values.shape)
+    filled, std = np.array(values, dtype=np.float64), np.zeros(values.shape)
+    gapped, placer = np.flatnonzero(np.isnan(filled).any(1)), Placer(fitted)
+    imputer = Imputer(placer) if len(gapped) and placer.likelihood.observes_features else None
+    for block in _blocks(fitted, len(gapped)):
+        rows = gapped[block]
+        missing, (mean, spread) = np.isnan(filled[rows]), Rows(placer, filled[rows]).expected(imputer)
+        filled[rows], std[rows] = np.where(missing, mean, filled[rows]), np.where(missing, spread, 0)
+    return filled, std
 
 
 def in_columns(fitted: Fitted, y: Tensor) -> Floats:
@@ -113,19 +147,11 @@ def in_columns(fitted: Fitted, y: Tensor) -> Floats:
 
 
 def map_uncertainty(fitted: Fitted) -> Floats:
-    """The root mean square distance by which each point moves in the map over draws from q(x)."""
-    placer, graph = Placer(fitted), fitted.program.model.graph
-    (mean, variance), spreads = fitted.moments, []
-    for rows in fitted.program.data.rows.split(4 * BLOCK):
-        positions, neighbours = [], graph.neighbours[rows]
-        for x in placer.draws(mean[rows], variance[rows], MAP_DRAWS):
-            latent = distances_to(graph.place_latents(x.float()), graph.anchors, neighbours)
-            affinities = log_affinities(latent + graph.data_distances[rows], graph.usable_perplexity).exp()
-            positions.append(placer.position(x.float(), Neighbourhood(neighbours, affinities)))
-        spreads.append(torch.stack(positions).var(0).sum(1).sqrt())
-    return fitted.by_row(torch.cat(spreads))
+    placer, blocks = Placer(fitted), fitted.program.data.rows.split(4 * BLOCK)
+    return fitted.by_row(torch.cat([_spread_of_points(placer, points) for points in blocks]))
 
 
+@torch.no_grad()
 def from_map(fitted: Fitted, positions: Floats) -> Floats:
     """The GP's mean at the latents of the nearest points in the map, weighted by inverse distance."""
     model = fitted.program.model
@@ -138,15 +164,47 @@ def from_map(fitted: Fitted, positions: Floats) -> Floats:
     return in_columns(fitted, model.likelihood.observations(f).mean)
 
 
-def generate(fitted: Fitted, count: int, seed: int) -> tuple[Floats, Tensor]:
-    """Rows from the posterior predictive distribution, and the component of each."""
+@torch.no_grad()
+def generate(fitted: Fitted, count: int, seed: int) -> tuple[Floats, NDArray[np.intp]]:
+    """Rows from the posterior predictive distribution, and the cluster of each: -1 for a new one."""
     model, data = fitted.program.model, fitted.program.data
     blank = replace(data, rows=torch.arange(count, device=data.rows.device), total=count, y=None)
     with seeded(seed, data.rows.device), poutine.block():
         drawn = poutine.trace(model.prior.guide).get_trace()
         sites = poutine.trace(poutine.replay(model.bare, trace=drawn)).get_trace(blank).nodes
     components = sites["z"]["value"] if "z" in sites else torch.zeros_like(blank.rows)
-    return in_columns(fitted, sites["y"]["value"]), components  # type: ignore[arg-type, return-value]
+    membership = fitted.membership()
+    # A component that no point belongs to is a fresh draw from the prior, whatever group it was left in.
+    in_use = membership.any(1) & (model.clustering.responsibilities().sum(0) > 0.5)
+    clusters = membership.argmax(1).where(in_use, -1)[components]
+    return in_columns(fitted, sites["y"]["value"]), clusters.cpu().numpy()  # type: ignore[arg-type]
+
+
+def _spread_of_points(placer: Placer, points: Tensor) -> Tensor:
+    graph, (mean, variance) = placer.model.graph, placer.fitted.moments
+    near = graph.neighbours[points], graph.data_distances[points]
+    return placer.map_spread(mean[points].double(), variance[points].double(), *near).double()
+
+
+def _column_moments(fitted: Fitted) -> tuple[Tensor, Tensor]:
+    """Of the fitted rows, in the varying columns, on the likelihood's scale."""
+    y, encoding = fitted.program.data.y, fitted.encoding
+    assert y is not None
+    mean = y.nanmean(0)
+    variance = (y - mean).square().nanmean(0).double()
+    if encoding.basis.size and fitted.program.model.likelihood.observes_features:
+        basis = torch.from_numpy(encoding.basis).to(variance)
+        return basis @ mean.double(), basis.square() @ variance + float(encoding.leftover)
+    return mean.double(), variance
+
+
+def _blocks(fitted: Fitted, count: int) -> list[slice]:
+    size = min(BLOCK, max(64, BLOCK_CELLS // len(fitted.encoding.columns)))
+    return list(gen_batches(count, size)) if count else []
+
+
+def _empty(values: Matrix) -> np.ndarray:
+    return np.zeros(values.shape[0], bool) if sparse.issparse(values) else np.isnan(values).all(1)
 
 
 def _array(tensor: Tensor) -> Floats:

@@ -1,8 +1,10 @@
 """The user's rows: checked, and recognised again."""
 
+import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
@@ -18,17 +20,15 @@ MAX_DENSE_CELLS = 2**31
 BLOCK_CELLS = 2**22
 
 
-def checked(estimator: Any, Y: Any, *, reset: bool) -> Matrix:
+def checked(estimator: Any, Y: Any, *, reset: bool = False) -> Matrix:
     """A float array or CSR matrix, with NaN for missing cells. It may be the caller's own: do not write."""
+    if len(shape := getattr(Y, "shape", ())) >= 2:
+        is_sparse = sparse.issparse(Y) or (isinstance(Y, torch.Tensor) and Y.layout != torch.strided)
+        check_size("the data has", shape[0], math.prod(shape[1:]), dense=not is_sparse)
     if isinstance(Y, torch.Tensor):
         Y = _from_torch(Y.detach().cpu())
-    shape: tuple[int, ...] = getattr(Y, "shape", ())
-    if len(shape) == 2:
-        cells = 0 if sparse.issparse(Y) else shape[0] * shape[1]
-        limits = {"rows": MAX_ROWS, "columns": MAX_COLUMNS, "cells": MAX_DENSE_CELLS}
-        for size, (unit, limit) in zip((*shape, cells), limits.items(), strict=True):
-            if size > limit:
-                raise InputError(f"the data has {size:,} {unit}, and the limit is {limit:,}")
+    if isinstance(Y, pd.DataFrame):
+        _refuse_words(Y)
     if isinstance(Y, np.ma.MaskedArray):
         Y = np.ma.filled(Y.astype(np.float64), np.nan)
     values = validate_data(
@@ -48,6 +48,22 @@ def checked(estimator: Any, Y: Any, *, reset: bool) -> Matrix:
             raise InputError("a sparse matrix this large cannot have NaN cells; fill them or drop those rows")
         return values.toarray()
     return values
+
+
+def like(Y: Any, values: Matrix) -> Any:
+    """`values` with Y's index and columns, if Y is a DataFrame."""
+    if not isinstance(Y, pd.DataFrame):
+        return values
+    if sparse.issparse(values):
+        return pd.DataFrame.sparse.from_spmatrix(values, Y.index, Y.columns)
+    return pd.DataFrame(values, Y.index, Y.columns)
+
+
+def check_size(subject: str, rows: int, columns: int, *, dense: bool = True) -> None:
+    limits = {"rows": MAX_ROWS, "columns": MAX_COLUMNS, "cells": MAX_DENSE_CELLS}
+    for size, (unit, limit) in zip((rows, columns, rows * columns * dense), limits.items(), strict=True):
+        if size > limit:
+            raise InputError(f"{subject} {size:,} {unit}, and the limit is {limit:,}")
 
 
 def blocks(values: Matrix) -> list[slice]:
@@ -92,6 +108,16 @@ def _from_torch(tensor: torch.Tensor) -> Matrix:
         return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
     cells = tensor.to_sparse_coo().coalesce()
     return sparse.coo_array((cells.values().double().numpy(), tuple(cells.indices().numpy())), cells.shape)
+
+
+def _refuse_words(frame: pd.DataFrame) -> None:
+    """Dates too, which would pass for huge numbers."""
+    for name, column in frame.select_dtypes(exclude=["number", "bool"]).items():
+        if (
+            column.dtype.kind in "mM"
+            or pd.to_numeric(column.dropna().astype(object), errors="coerce").hasnans
+        ):
+            raise InputError(f"the column {name!r} does not hold numbers; drop it or encode it")
 
 
 def _refuse_infinity(values: Matrix) -> None:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
 import threading
 import time
 import warnings
@@ -46,9 +45,9 @@ class Checkpoint:
             if resume:
                 warnings.warn(f"no checkpoint in {self.folder}, so the fit starts afresh", stacklevel=2)
             return
+        config, tensors = load_folder(self.folder, _KIND)
         if not resume:
             raise InputError(f"{self.folder} holds an unfinished fit; resume it (--resume) or delete it")
-        config, tensors = load_folder(self.folder, _KIND)
         for name, value in self.settings.items():
             if (before := config["settings"].get(name)) != value:
                 raise InputError(f"cannot resume {self.folder}: its {name} was {before}, and is now {value}")
@@ -73,7 +72,7 @@ class Checkpoint:
             for path in [self.folder / "model.json", *self.folder.glob("weights-????????????.safetensors")]:
                 path.unlink()
             if not any(self.folder.iterdir()):
-                shutil.rmtree(self.folder)
+                self.folder.rmdir()
 
 
 def run(plan: TrainingPlan, checkpoint: Checkpoint | None, *, verbose: bool) -> None:

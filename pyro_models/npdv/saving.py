@@ -1,8 +1,12 @@
 """A fitted model as JSON and tensors."""
 
+import os
 from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from numbers import Integral
 from typing import Any
 
+import numpy as np
 import torch
 from linear_operator import to_dense
 from torch import Tensor
@@ -12,9 +16,61 @@ from pyro_models.npdv.descriptions import describe, rebuild
 from pyro_models.npdv.encoding import Encoding
 from pyro_models.npdv.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
+from pyro_models.npdv.training import Schedule
+from pyro_models.runtime.devices import resolve_device
+from pyro_models.runtime.history import History
 from pyro_models.runtime.parts import Start
 from pyro_models.runtime.seeding import seeded
-from pyro_models.runtime.storage import prefixed, under
+from pyro_models.runtime.storage import load_folder, prefixed, save_folder, under
+
+_KIND = "NPDV"
+
+
+@dataclass(frozen=True)
+class Saved:
+    options: dict[str, Any]
+    """NPDV's arguments."""
+    fitted: Fitted
+    history: History
+    feature_names: Any
+
+
+def write(folder: str | os.PathLike[str], saved: Saved) -> None:
+    schedule, seed, standardize = (
+        saved.options[name] for name in ("schedule", "random_state", "standardize")
+    )
+    config = {
+        "parts": describe_parts(saved.fitted.program),
+        "schedule": {
+            name: np.asarray(value).item() for name, value in asdict(schedule or Schedule()).items()
+        },
+        "standardize": np.asarray(standardize).item(),
+        "random_state": int(seed) if isinstance(seed, Integral) else None,
+        "latent_dim": None if saved.options["latent_dim"] is None else int(saved.options["latent_dim"]),
+        "feature_names": None if saved.feature_names is None else list(saved.feature_names),
+        "history": saved.history,
+    }
+    save_folder(folder, _KIND, config, to_tensors(saved.fitted))
+
+
+def read(folder: str | os.PathLike[str], device: str | torch.device, own: Mapping[str, Any]) -> Saved:
+    config, tensors = load_folder(folder, _KIND)
+    try:
+        parts = rebuild_parts(config["parts"], own)
+        fitted = from_tensors(parts, tensors, resolve_device(device))
+        options = {
+            **vars(parts),
+            **{name: config[name] for name in ("standardize", "random_state")},
+            "latent_dim": config.get("latent_dim"),
+            "n_components": fitted.program.model.visualization.embedding.shape[1],
+            "max_clusters": len(fitted.program.model.clustering.cluster_of),
+            "schedule": Schedule(**config["schedule"]),
+            "device": device,
+        }
+        return Saved(options, fitted, config["history"], config["feature_names"])
+    except (AttributeError, LookupError, TypeError, RuntimeError) as error:
+        cause = " ".join(repr(error).split())[:300]
+        raise InputError(f"{folder} does not describe a model that can be built: {cause}") from None
 
 
 def describe_parts(program: Program) -> dict[str, Any]:

@@ -1,0 +1,141 @@
+"""NPDV among scikit-learn, pandas, SciPy, torch and AnnData."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import sparse
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from pyro_models import NPDV
+from pyro_models.errors import InputError
+from pyro_models.kernels import ARD, NNGPReLUKernel
+from pyro_models.likelihoods import GaussianLikelihood
+from pyro_models.npdv import Schedule
+from pyro_models.npdv.single_cell import fit_anndata
+from pyro_models.visualization import TSNE
+
+BLOBS, TRUTH = make_blobs(120, 5, centers=3, random_state=1)
+Y = BLOBS.round(0)
+FRAME = pd.DataFrame(Y, [f"cell{n}" for n in range(len(Y))], list("abcde"))
+EXPECTED_FAILURES = dict.fromkeys(
+    ["check_estimator_sparse_array", "check_estimator_sparse_matrix"],
+    "it takes whatever has predict_proba for a classifier, and wants a column for each class of y",
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*perplexity was lowered")
+
+
+class TenStepTSNE(TSNE):
+    steps = 10
+
+
+def brief():
+    parts = {"kernel": ARD(NNGPReLUKernel, depth=1), "likelihood": GaussianLikelihood(8)}
+    return NPDV(**parts, visualization=TenStepTSNE(), schedule=Schedule(1, 0), max_clusters=12, device="cpu")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return brief().fit(Y)
+
+
+@pytest.fixture
+def adata():
+    anndata = pytest.importorskip("anndata")
+    noise = np.random.default_rng(0).normal(size=(len(Y), 3))
+    genes = pd.DataFrame({"highly_variable": np.arange(8) < 5}, pd.Index(list("abcdefgh"), dtype=object))
+    cells = pd.DataFrame(index=FRAME.index.astype(object))
+    return anndata.AnnData(sparse.csr_matrix(np.hstack([Y, 100 * noise])), cells, genes)
+
+
+@parametrize_with_checks([brief()], expected_failed_checks=lambda _: EXPECTED_FAILURES, xfail_strict=True)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_pipeline_with_pandas_output():
+    pipeline = make_pipeline(StandardScaler(), brief()).set_output(transform="pandas")
+    fitted, placed = pipeline.fit_transform(FRAME), pipeline.transform(FRAME[5:9] + 0.1)
+    assert fitted.columns.tolist() == placed.columns.tolist() == ["npdv0", "npdv1"]
+    assert (fitted.index.tolist(), placed.index.tolist()) == (list(FRAME.index), list(FRAME.index[5:9]))
+    assert adjusted_rand_score(TRUTH, pipeline.predict(FRAME)) == 1
+    assert pipeline.inverse_transform(fitted).shape == FRAME.shape
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        Y.tolist(),
+        FRAME,
+        FRAME.astype("Int64"),
+        FRAME.astype(object),
+        FRAME.astype(pd.SparseDtype(float, 0)),
+        sparse.coo_array(Y),
+        *(sparse.csr_matrix(Y).asformat(layout) for layout in ("csr", "csc", "lil", "dok", "bsr")),
+        torch.tensor(Y, requires_grad=True),
+        torch.tensor(Y, dtype=torch.bfloat16),
+        torch.tensor(Y).to_sparse(),
+    ],
+    ids=lambda values: type(values).__name__,
+)
+def test_every_container_gives_the_same_fit(model, values):
+    fitted = brief().fit(values)
+    np.testing.assert_allclose(fitted.latent_mean_, model.latent_mean_, atol=1e-3)
+    assert adjusted_rand_score(fitted.labels_, model.labels_) == 1
+    np.testing.assert_array_equal(fitted.transform(values), fitted.embedding_)
+
+
+def test_every_way_to_mark_a_missing_cell(model):
+    gapped = Y[:3].copy()
+    gapped[1, 2] = np.nan
+    expected = model.impute(gapped)
+    for values in (np.ma.masked_invalid(gapped), sparse.csr_array(gapped), torch.tensor(gapped)):
+        np.testing.assert_allclose(model.impute(values), expected)
+    frame = pd.DataFrame(gapped, index=[7, 8, 9]).astype("Int64")
+    pd.testing.assert_frame_equal(model.impute(frame), pd.DataFrame(expected, index=[7, 8, 9]))
+
+
+@pytest.mark.parametrize("column", ["x", pd.Timestamp("2020-01-01"), pd.Categorical(["u", "v"] * 60)])
+def test_a_column_that_is_not_numbers_is_named(column):
+    with pytest.raises(InputError, match="'extra'"):
+        brief().fit(FRAME.assign(extra=column))
+
+
+def test_columns_in_another_order_are_refused():
+    with pytest.raises(ValueError, match="same order"):
+        brief().fit(FRAME).transform(FRAME[list("edcba")])
+
+
+def test_anndata_gets_scanpys_entries(adata, tmp_path):
+    import anndata
+
+    model = brief()
+    assert fit_anndata(adata, model) is None
+    assert model.n_features_in_ == 5
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    saved = anndata.read_h5ad(tmp_path / "cells.h5ad")
+    np.testing.assert_array_equal(saved.obsm["X_npdv"], model.embedding_)
+    assert saved.obs["npdv"].cat.categories.tolist() == ["0", "1", "2"]
+    assert saved.obs["npdv"].astype(int).tolist() == model.labels_.tolist()
+    assert saved.obs["npdv_probability"].between(1 / 3, 1).all()
+    assert saved.uns["npdv"]["params"]["max_clusters"] == 12
+
+    backed = fit_anndata(
+        anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r"), brief(), key_added="b", copy=True
+    )
+    np.testing.assert_array_equal(backed.obsm["X_b"], model.embedding_)
+
+
+def test_anndata_by_representation_or_layer(adata, model):
+    adata.obsm["X_pca"], adata.layers["raw"] = Y, np.hstack([Y, Y[:, :3]])
+    for options in ({"use_rep": "X_pca"}, {"layer": "raw"}):
+        result = fit_anndata(adata, brief(), key_added="map", copy=True, **options)
+        np.testing.assert_array_equal(result.obsm["X_map"], model.embedding_)
+    assert (list(adata.obsm), list(adata.obs), list(adata.uns)) == (["X_pca"], [], [])
+    with pytest.raises(InputError, match="no 'X_scvi'; it has X_pca"):
+        fit_anndata(adata, use_rep="X_scvi")
