@@ -5,16 +5,18 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from pyro_models.data.embedder import Embedder
 from pyro_models.data.table_features import TableFeaturizer
 from pyro_models.data.text_features import TextFeaturizer
 from pyro_models.errors import InputError
 
-Featurizer: TypeAlias = TextFeaturizer | TableFeaturizer
+Featurizer: TypeAlias = TextFeaturizer | Embedder | TableFeaturizer
 
 
 def restore_featurizer(config: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Featurizer:
     """The inverse of `config, arrays = featurizer.state()`."""
-    kinds: dict[str, type[Featurizer]] = {kind.kind: kind for kind in (TextFeaturizer, TableFeaturizer)}
+    classes: list[type[Featurizer]] = [TextFeaturizer, Embedder, TableFeaturizer]
+    kinds = {kind.kind: kind for kind in classes}
     try:
         return kinds[config["kind"]].from_state(config, arrays)
     except KeyError as error:

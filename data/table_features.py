@@ -58,6 +58,14 @@ class TableFeaturizer:
             return values
         return ((values.toarray() if sparse.issparse(values) else values) - self.offset) / self.scale
 
+    def inverse_transform(self, features: NDArray[Any]) -> NDArray[Any]:
+        """Back in the file's units, rounded so that a value of up to 13 digits comes back as it was."""
+        if not self.standardises:
+            return features
+        digits = 13 - np.ceil(np.log10(abs(self.offset) + self.scale)).astype(int)
+        values = features * self.scale + self.offset
+        return np.column_stack([column.round(n) + 0.0 for column, n in zip(values.T, digits, strict=True)])
+
     def state(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         """A config for JSON, and arrays for safetensors."""
         config = {"kind": self.kind, "columns": self.columns, "categories": self.categories}

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pyro_models.data.context import context_vectors, needs_context, run_length
 from pyro_models.data.dataset import Dataset, Matrix
+from pyro_models.data.embedder import Embedder
 from pyro_models.data.tfidf import inverse_document_frequency, tfidf, unit_rows
 from pyro_models.data.words import count_words
 from pyro_models.errors import InputError
@@ -55,7 +56,7 @@ def text_dataset(
     texts: list[str],
     *,
     documents: NDArray[np.intp] | None = None,
-    featurizer: TextFeaturizer | None = None,
+    featurizer: TextFeaturizer | Embedder | None = None,
 ) -> Dataset:
     """The texts with their features, by `featurizer` or else by one chosen and fitted to their shape.
 
@@ -79,11 +80,14 @@ def text_dataset(
         idf = inverse_document_frequency(counts)[terms]
         featurizer = TextFeaturizer([vocabulary[term] for term in terms], idf)
         features, note = featurizer.transform_counts(counts[:, terms]), f"TF-IDF of {len(terms):,} words"
+    names = (
+        featurizer.terms if isinstance(featurizer, TextFeaturizer) and featurizer.vectors is None else None
+    )
     return Dataset(
         name,
         features,
         texts=texts,
-        feature_names=featurizer.terms if featurizer.vectors is None else None,
+        feature_names=names,
         empty=np.asarray(abs(features).sum(axis=1)).ravel() == 0,
         term_counts=counts,
         vocabulary=vocabulary,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pyro_models.data.embedder import Embedder
 from pyro_models.data.featurizers import Featurizer
 from pyro_models.data.table_features import TableFeaturizer
 from pyro_models.data.text_features import TextFeaturizer
@@ -27,20 +28,20 @@ class Request:
     def known_names(self) -> set[str]:
         """Keys of the names that the header is expected to hold."""
         names = [self.text_column, self.label_column]
-        if isinstance(self.featurizer, TextFeaturizer):
+        if isinstance(self.featurizer, TextFeaturizer | Embedder):
             names.append(self.featurizer.column)
         elif self.featurizer is not None:
             names += self.featurizer.columns or []
         # A number may be a position instead.
         return {name_key(name) for name in names if name and not name.isdecimal()}
 
-    def text_featurizer(self) -> TextFeaturizer | None:
+    def text_featurizer(self) -> TextFeaturizer | Embedder | None:
         if isinstance(self.featurizer, TableFeaturizer):
             raise InputError("this is read as text, but the model was fitted to numbers")
         return self.featurizer
 
     def table_featurizer(self) -> TableFeaturizer | None:
-        if isinstance(self.featurizer, TextFeaturizer):
+        if isinstance(self.featurizer, TextFeaturizer | Embedder):
             raise InputError("this holds numbers, but the model was fitted to text")
         return self.featurizer
 

@@ -59,6 +59,10 @@ def _add_apply(parser: argparse.ArgumentParser) -> None:
     )
     add_columns(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="a CSV file (default: standard output)")
+    parser.add_argument(
+        "--imputed", type=Path, metavar="FILE", help="a CSV file for the rows with gaps filled"
+    )
+    parser.add_argument("--embedder", metavar="NAME", help="where the fit's embedder is, if it has moved")
     parser.add_argument("--device", default="auto", metavar="D", help="auto (default), cpu, cuda or cuda:N")
     add_own_parts(parser)
     parser.set_defaults(handler=handler("npdv_apply", "apply"))

@@ -6,8 +6,10 @@ import warnings
 
 from pyro_models.data import corpora, datasets
 from pyro_models.data.dataset import Dataset
+from pyro_models.data.embedder import embedded
 from pyro_models.data.readers import read_input
 from pyro_models.errors import InputError
+from pyro_models.runtime.devices import resolve_device
 
 
 def read_data(args: argparse.Namespace) -> Dataset:
@@ -23,6 +25,8 @@ def read_data(args: argparse.Namespace) -> Dataset:
         data = corpora.load_20newsgroups(args.limit, args.seed)
     else:
         data = getattr(datasets, f"load_{args.dataset.replace('-', '_')}")(args.limit, args.seed)
+    if args.embedder:
+        data = embedded(data, args.embedder, str(resolve_device(getattr(args, "device", "auto"))))
     say_what_was_read(data)
     return data
 

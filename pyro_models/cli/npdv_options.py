@@ -26,6 +26,9 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
         "--unit", choices=["sentence", "paragraph", "document"], help="of Brown; default: sentence"
     )
     add_columns(group)
+    group.add_argument(
+        "--embedder", metavar="NAME", help="a sentence-transformers model for the texts, or its folder"
+    )
     group.add_argument("--limit", type=whole_number(1), metavar="N", help="use a random N rows")
 
 
