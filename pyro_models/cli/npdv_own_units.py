@@ -1,5 +1,6 @@
 """Counts as the file gave them, although its reader standardises columns that differ in scale."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ def in_own_units(data: Dataset, likelihood: SparseGP | None) -> Dataset:
         return data
     if not isinstance(scaling, TableFeaturizer) or not scaling.standardises:
         return data
+    print("The likelihood observes the values themselves, so the scaling was undone.", file=sys.stderr)
     spread = data.features * scaling.scale
     values = spread + scaling.offset
     rounding = 4 * np.finfo(data.features.dtype).eps * (np.abs(spread) + np.abs(scaling.offset))

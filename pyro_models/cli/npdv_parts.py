@@ -54,7 +54,7 @@ def build_part(role: str, text: str) -> Any:
     from pyro_models.npdv.program import CONTRACTS
 
     kind, options = find_part(role, text)
-    if not issubclass(kind, CONTRACTS[role]):
+    if CONTRACTS[role] not in kind.__mro__:
         raise InputError(f"--{role} {text}: {kind.__name__} must derive from {CONTRACTS[role].__name__}")
     try:
         if role == "kernel":
@@ -66,7 +66,7 @@ def build_part(role: str, text: str) -> Any:
         raise InputError(f"--{role} {text}: {error}") from None
 
 
-def find_part(role: str, text: str) -> tuple[type, dict[str, Any]]:
+def find_part(role: str, text: str) -> tuple[Any, dict[str, Any]]:
     name, options = _split(role, text)
     if name in NAMES[role]:
         module, _, attribute = NAMES[role][name].partition(":")

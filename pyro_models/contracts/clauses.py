@@ -109,7 +109,8 @@ def missing_cells_are_left_out(trial: Trial) -> None:
     likelihood, y, x = trial.trained, trial.program.data.y, trial.latents.clone().requires_grad_()
     assert y is not None
     basis, hidden = likelihood.basis(trial.program.model.kernel, x), torch.rand_like(y) < 0.5
-    halves = sum(likelihood.bound(*basis, y.masked_fill(mask, torch.nan)) for mask in (hidden, ~hidden))
+    first, second = (likelihood.bound(*basis, y.masked_fill(mask, torch.nan)) for mask in (hidden, ~hidden))
+    halves = first + second
     require(
         close(halves, likelihood.bound(*basis, y)), "the bounds of a row's halves do not sum to the row's"
     )

@@ -1,5 +1,6 @@
 """A small fit with the part in question, which all clauses examine."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
@@ -72,4 +73,4 @@ def close(first: Tensor, second: Tensor) -> bool:
 
 def sampling_error(draws: Tensor) -> Tensor:
     """How far the mean over the first dimension may be from the truth."""
-    return STANDARD_ERRORS * draws.std(0) / len(draws) ** 0.5 + 1e-4 * (1 + draws.mean(0).abs())
+    return STANDARD_ERRORS * draws.std(0) / math.sqrt(len(draws)) + 1e-4 * (1 + draws.mean(0).abs())

@@ -34,7 +34,7 @@ class BernoulliLikelihood(NonGaussianLikelihood):
         self.register_buffer("offset", start.y.nanmean(0).logit(1e-6))
 
     def observations(self, f: Tensor) -> dist.TorchDistribution:
-        return dist.Bernoulli(logits=f + self.offset)
+        return dist.Bernoulli(logits=f + self.offset)  # type: ignore[no-any-return]
 
     def expected_log_prob(self, y: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
         logits = mean + self.offset
@@ -81,7 +81,8 @@ class NegativeBinomialLikelihood(_Counts):
         return (FAST * self.raw_dispersion).clamp(-7, 7).exp()
 
     def observations(self, f: Tensor) -> dist.TorchDistribution:
-        return dist.NegativeBinomial(self.dispersion, logits=self._log_rate(f) - self.dispersion.log())
+        r = self.dispersion
+        return dist.NegativeBinomial(r, logits=self._log_rate(f) - r.log())  # type: ignore[no-any-return]
 
     def expected_log_prob(self, y: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
         r = self.dispersion

@@ -1,0 +1,74 @@
+"""The code of docs/parts.md, in Python and from the command line."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyro
+import pytest
+
+from pyro_models.cli.npdv import main
+from pyro_models.cli.npdv_parts import NAMES, build_part
+from pyro_models.contracts import check_part
+from pyro_models.errors import InputError
+
+MANUAL = (Path(__file__).parents[2] / "docs/parts.md").read_text("utf-8")
+BLOCKS = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+
+
+@pytest.fixture
+def _in_a_folder_with_my_parts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("my_parts.py").write_text("\n".join(BLOCKS[:2]), "utf-8")
+
+
+pytestmark = pytest.mark.usefixtures("_in_a_folder_with_my_parts")
+
+
+def test_the_examples_run():
+    names = {"__name__": __name__}
+    with pyro.get_param_store().scope():
+        exec("\n".join(BLOCKS), names)
+    assert len(BLOCKS[0].splitlines()) < 30
+    assert names["loaded"].prior.share == 0.3
+    assert np.array_equal(names["loaded"].embedding_, names["model"].embedding_)
+    assert names["posterior"]["x"].shape == (5, 149, 4)
+    check_part(names["GeometricSticks"]())
+    check_part(names["LaplaceGuide"]())
+
+
+def test_the_table_has_every_name():
+    assert all(f"`{name}`" in MANUAL for names in NAMES.values() for name in names)
+
+
+def test_fit_and_apply_with_parts_from_a_file(blobs, capsys):
+    np.save("rows.npy", blobs)
+    np.save("new.npy", blobs[:6] + 0.05)
+    fit = ["fit", "--input", "rows.npy", "--out", "run", "--likelihood", "gaussian(n_inducing=12)"]
+    guide = ["--guide", "my_parts.py:LaplaceGuide"]
+    assert main([*fit, "--prior", "my_parts.py:GeometricSticks(share=0.4)", *guide]) == 0
+    apply = ["apply", "run", "--input", "new.npy", "--out", "new.csv", *guide]
+    assert main(apply) == 1
+    assert "--prior FILE.py:GeometricSticks" in capsys.readouterr().err
+    assert main([*apply, "--prior", "my_parts.py:GeometricSticks"]) == 0
+    fitted = pd.read_csv("run/points.csv")["cluster"]
+    assert fitted.nunique() == 3
+    assert pd.read_csv("new.csv")["cluster"].equals(fitted[:6])
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("dirichlet", "must be one of dp, "),
+        ("absent.py:Mine", "no file"),
+        ("my_parts.py:Absent", "defines no class Absent"),
+        ("my_parts.py:LaplaceGuide", "must derive from Prior"),
+        ("pitman-yor(discount=2)", "discount must be below 1"),
+        ("dp(alpha=2)", "alpha"),
+        ("dp(2)", "by name"),
+    ],
+)
+def test_a_bad_name_is_explained(text, reason):
+    with pytest.raises(InputError, match=reason):
+        build_part("prior", text)
