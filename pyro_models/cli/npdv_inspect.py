@@ -3,6 +3,7 @@
 import argparse
 import json
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ import numpy as np
 
 from pyro_models.cli import npdv_inspect_tables as tables
 from pyro_models.errors import InputError
-from pyro_models.reports.npdv_answers import Answers
+from pyro_models.reports.npdv_answers import Answer, Answers
 from pyro_models.reports.packing import unpack
 
 
 def inspect(args: argparse.Namespace) -> None:
     answers = Answers(_findings(args.folder, args))
+    show: Callable[[Answer], None]
     if args.cluster is not None:
         answer, show = answers.cluster(args.cluster), tables.show_cluster
     elif args.point is not None:

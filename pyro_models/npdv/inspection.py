@@ -97,7 +97,9 @@ class Inspection:
         """(R, R): the probability that each pair of these rows shares a cluster."""
         points = self._points(rows)
         if len(points) ** 2 > MAX_CELLS:
-            raise InputError(f"the pairs of {len(points):,} rows are too many; give {MAX_CELLS**0.5:,.0f}")
+            raise InputError(
+                f"the pairs of {len(points):,} rows are too many; the limit is {MAX_CELLS**0.5:,.0f} rows"
+            )
         probabilities = self._probabilities(resolution)[points]
         return np.where(points[:, None] == points, 1.0, (probabilities @ probabilities.T).clip(max=1))
 
@@ -130,8 +132,8 @@ class Inspection:
         graph, point_of = self.fitted_.program.model.graph, self.fitted_.point_of
         check_whole("count", count, 1, graph.neighbours.shape[1])
         nearest = graph.neighbours.gather(1, graph.distances().topk(count, largest=False).indices)
-        first_row: Rows = np.unique(point_of, return_index=True)[1]
-        return first_row[nearest.cpu().numpy()[point_of]]
+        first_row = np.unique(point_of, return_index=True)[1]
+        return np.asarray(first_row[nearest.cpu().numpy()[point_of]])
 
     @torch.no_grad()
     def outlier_scores(self) -> Floats:
@@ -170,7 +172,7 @@ class Inspection:
             raise InputError("rows must be one or more row numbers, or a mask with an entry for each row")
         if len(outside := numbers[(numbers < 0) | (numbers >= len(point_of))]):
             raise InputError(f"there is no row {outside[0]}; the rows are 0 to {len(point_of) - 1}")
-        return point_of[numbers]
+        return np.asarray(point_of[numbers])
 
 
 def confusion(probabilities: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Figures of a fitted NPDV for a paper. Each draws on the `ax` that it is given, and returns it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,8 @@ def plot_entropy(ax: Axes, model: NPDV, resolution: float = 1.0) -> Axes:
 
 def plot_outliers(ax: Axes, model: NPDV) -> Axes:
     scores = model.outlier_scores()
-    return _shaded(ax, model, scores, Normalize(0, np.nanquantile(scores, 0.995)), "outlier score (nats)")
+    high = float(np.nanquantile(scores, 0.995))
+    return _shaded(ax, model, scores, Normalize(0, high), "outlier score (nats)")
 
 
 def plot_weights(ax: Axes, model: NPDV, resolution: float = 1.0) -> Axes:
@@ -94,7 +96,7 @@ def plot_cross_table(ax: Axes, model: NPDV, labels: ArrayLike, resolution: float
         colour = "white" if shares[row, column] > 0.6 else "black"
         ax.text(column, row, str(counts[row, column]), ha="center", va="center", size=7, color=colour)
     names = [str(name) for name in table.columns]
-    slant = {"rotation": 45, "ha": "right"} if max(map(len, names)) > 2 else {}
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if max(map(len, names)) > 2 else {}
     ax.set_xticks(range(len(names)), names, parse_math=False, **slant)
     ax.set_yticks(range(len(table)), table.index)
     ax.set(xlabel="label", ylabel="cluster")

@@ -15,7 +15,9 @@ from pyro_models.reports.npdv_contents import contents
 
 RESOLUTIONS = (1 / 2, 2, 1 / 4, 4, 1 / 8, 8)
 LIKELIEST, NEIGHBOURS, MEMBERS, RIVALS = 3, 6, 5, 3
-SMALLEST, SMALLEST_CONFUSION = 1e-5, 1e-4
+SMALLEST_PROBABILITY, SMALLEST_CONFUSION = 1e-5, 1e-4
+RANKED_FROM = 0.5
+"""However sure the fit, the less certain half of the points keep their entropies, to be ranked by."""
 MAX_SPREAD_POINTS = 20_000
 """`map_uncertainty` places every point many times over, so larger fits go without."""
 
@@ -55,7 +57,7 @@ def _level(data: Dataset, model: NPDV, resolution: float) -> dict[str, Any]:
     probabilities = model.probabilities_at(resolution)
     labels, entropy = probabilities.argmax(1), entr(probabilities).sum(1)
     likeliest = np.argsort(-probabilities, axis=1, kind="stable")[:, :LIKELIEST]
-    chances = _rounded(np.take_along_axis(probabilities, likeliest, 1))
+    chances = _rounded(np.take_along_axis(probabilities, likeliest, 1), SMALLEST_PROBABILITY)
     table = model.summary(resolution).drop(columns=["confused_with", "confusion"]).reset_index()
     keywords, shifts = npdv_tables.keywords(data, labels), npdv_tables.cluster_shifts(data, labels)
     typical = npdv_tables.typical_members(data, model, MEMBERS, labels)
@@ -78,13 +80,13 @@ def _level(data: Dataset, model: NPDV, resolution: float) -> dict[str, Any]:
         "clusters": clusters,
         "likeliest": np.where(chances > 0, likeliest, 0),
         "probabilities": chances,
-        "entropy": _rounded(entropy),
+        "entropy": _rounded(entropy, np.quantile(entropy, RANKED_FROM).clip(max=SMALLEST_PROBABILITY)),
     }
 
 
-def _rounded(values: np.ndarray) -> np.ndarray:
+def _rounded(values: np.ndarray, smallest: float) -> np.ndarray:
     """Digits that nobody reads would take a third of the page. Five stay."""
-    mantissa, exponent = np.frexp(np.where(values < SMALLEST, 0, values))
+    mantissa, exponent = np.frexp(np.where(values < smallest, 0, values))
     return np.asarray(np.ldexp((mantissa * 2**16).round() / 2**16, exponent))
 
 

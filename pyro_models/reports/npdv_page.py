@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from pyro_models.data.dataset import Dataset
+from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
 from pyro_models.reports import spreadsheets
 from pyro_models.reports.maps import palette
@@ -26,8 +28,15 @@ SCORES = {
 }
 
 
-def write_report(path: Path, data: Dataset, model: NPDV, scores: Mapping[str, Any] | None = None) -> None:
+def write_report(
+    path: str | Path, data: Dataset, model: NPDV, scores: Mapping[str, Any] | None = None
+) -> None:
     """`data` holds the rows that `model` was fitted to, and `scores` is from `fit_scores`."""
+    check_is_fitted(model)
+    if len(data) != len(model.labels_):
+        raise InputError(
+            f"the data has {len(data):,} rows, but the model was fitted to {len(model.labels_):,}"
+        )
     scores, counts, messages = scores or {}, model.n_clusters_posterior(), fit_warnings(model)
     found = findings(data, model) | {
         "warnings": messages,
@@ -39,7 +48,7 @@ def write_report(path: Path, data: Dataset, model: NPDV, scores: Mapping[str, An
         "history": model.history_,
     }
     write_page(
-        path,
+        Path(path),
         "NPDV",
         found,
         title=data.name,

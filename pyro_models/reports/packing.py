@@ -15,7 +15,7 @@ import numpy as np
 from pyro_models.errors import InputError
 
 FORMAT = 1
-_BLOCK = re.compile(rb'<script id="findings" type="application/octet-stream">([^<]*)</script>')
+_BLOCK = re.compile(rb'<data id="findings" value="([^"]*)"')
 _WHOLE_TYPES = ("uint8", "uint16", "int32")
 
 
@@ -35,7 +35,7 @@ def unpack(kind: str, page: Path) -> dict[str, Any]:
     except (OSError, EOFError, ValueError, zlib.error):
         findings = None
     if not isinstance(findings, dict) or findings.get("kind") != kind:
-        raise InputError(f"{page} is damaged, or is not the report of an {kind} fit")
+        raise InputError(f"{page} is damaged, or is not the report of a fit of {kind}")
     if findings.get("format") != FORMAT:
         raise InputError(f"{page} was written by another release of pyro-npdv; fit again, or name its model/")
     return findings

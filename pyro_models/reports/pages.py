@@ -42,8 +42,10 @@ def versions() -> dict[str, str]:
 def shown(value: Any) -> str:
     """A score or a setting in a few characters. A part's description reads as its constructor."""
     if isinstance(value, Mapping):
-        if "class" in value and "settings" in value:
-            return f"{value['class']}({'...' if value['settings'] is None else shown(value['settings'])})"
+        if "class" in value:
+            options = {name: item for name, item in value.items() if name not in ("class", "built_in")}
+            options = options.get("settings", options)
+            return f"{value['class']}({'...' if options is None else shown(options)})"
         return ", ".join(f"{name}={shown(item)}" for name, item in value.items())
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"

@@ -61,7 +61,8 @@ def write_report(path: Path, model: ProtoVAE, images: ImageSet, results: Mapping
             factors = images.grid.names
             space = {"points": plane.tolist(), "axis": axis, "colours": palette(len(factors))}
             findings["prototypes"] = {"factors": factors, **space}
-    run = {key: results[key] for key in ("method", "preset", "seed", "device") if key in results}
+    settings = {key: results.get(key) for key in ("method", "preset", "device")}
+    settings |= results.get("settings", model.settings_)
     collapsed = f"No latent is in use: each has a KL below {ACTIVE_KL} nats. Train for longer."
     write_page(
         path,
@@ -83,7 +84,7 @@ def write_report(path: Path, model: ProtoVAE, images: ImageSet, results: Mapping
         matrix=matrix,
         prototypes=findings["prototypes"] is not None,
         scores={title: shown(results[key]) for key, title in SCORES.items() if key in results},
-        settings={name: shown(value) for name, value in (run | results.get("settings", {})).items()},
+        settings={name: shown(value) for name, value in settings.items() if value is not None},
     )
 
 

@@ -6,7 +6,10 @@ class Explorer {
   constructor(fit) {
     Object.assign(this, { fit, focus: null, point: null });
     this.actions = {
-      cluster: (k) => this.setFocus(this.focus?.cluster === k && this.point === null ? null : { cluster: k, rows: fit.members[k] }),
+      cluster: (k) =>
+        this.setFocus(
+          this.focus?.cluster === k && this.point === null ? null : { cluster: k, rows: fit.members[k] },
+        ),
       rows: (title, rows) => this.setFocus({ title, rows }),
       point: (row) => this.setPoint(row),
       search: (query) => this.search((byId("search").value = query)),
@@ -32,7 +35,9 @@ class Explorer {
     const { fit, map } = this;
     const toggled = (button) => button.ariaPressed !== "true";
     let typing;
-    byId("search").placeholder = fit.texts ? "Search the texts" : `Search ids${fit.labels ? " and labels" : ""}`;
+    byId("search").placeholder = fit.texts
+      ? "Search the texts"
+      : `Search ids${fit.labels ? " and labels" : ""}`;
     byId("search").oninput = ({ target }) => {
       clearTimeout(typing);
       typing = setTimeout(() => this.search(target.value), TYPING_PAUSE);
@@ -70,7 +75,9 @@ class Explorer {
     const fitted = fit.level === fit.levels[fit.fitted_level];
     byId("level-count").textContent = counted(fit.clusters.length, "cluster") + (fitted ? ", as fitted" : "");
     byId("clusters").replaceChildren(
-      ...fit.clusters.map(({ cluster, size }) => clusterLine(fit, cluster, actions, element("span.figure", {}, whole(size)))),
+      ...fit.clusters.map(({ cluster, size }) =>
+        clusterLine(fit, cluster, actions, element("span.figure", {}, whole(size))),
+      ),
     );
     this.overlay.writeNames();
     drawCrossTable(fit, actions);
@@ -80,7 +87,9 @@ class Explorer {
 
   search(typed) {
     const query = typed.trim();
-    this.setFocus(query ? { title: `“${query}”`, rows: this.fit.search(query), wanted: query.split(/\s+/) } : null);
+    this.setFocus(
+      query ? { title: `“${query}”`, rows: this.fit.search(query), wanted: query.split(/\s+/) } : null,
+    );
   }
 
   setFocus(focus) {
@@ -112,6 +121,7 @@ class Explorer {
     const scheme = colouring(this.fit, byId("colour").value, this.actions);
     byId("legend").replaceChildren(...scheme.legend);
     byId("legend").hidden = !scheme.legend.length;
+    byId("names").classList.toggle("neutral", byId("colour").value !== "cluster" || Boolean(this.focus));
     this.map.paint(scheme, this.focus?.rows);
   }
 }

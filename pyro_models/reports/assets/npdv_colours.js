@@ -37,7 +37,11 @@ function byLabel(fit, actions) {
   const colours = [MUTED, ...fit.palette];
   const number = (code) => (names[code] === "" ? 0 : 1 + (code % fit.palette.length));
   const legend = names.slice(0, MAX_LEGEND).map((name, code) => {
-    const onclick = () => actions.rows(`Label ${name}`, rowsWhere(fit, (row) => codes[row] === code));
+    const onclick = () =>
+      actions.rows(
+        `Label ${name}`,
+        rowsWhere(fit, (row) => codes[row] === code),
+      );
     return element("button.line", { onclick }, dot(colours[number(code)]), words(name || "no label"));
   });
   if (names.length > MAX_LEGEND) legend.push(`and ${whole(names.length - MAX_LEGEND)} more`);

@@ -66,7 +66,9 @@ function picture(fit, rows, size = "plain") {
   const stride = Math.ceil(rows.length / 400);
   const image = new ImageData(width, height);
   const sample = rows.filter((_, k) => k % stride === 0);
-  columnMeans(fit.pixels, sample).forEach((ink, k) => image.data.set([255 - ink, 255 - ink, 255 - ink, 255], 4 * k));
+  columnMeans(fit.pixels, sample).forEach((ink, k) =>
+    image.data.set([255 - ink, 255 - ink, 255 - ink, 255], 4 * k),
+  );
   const canvas = element(`canvas.picture.${size}`, { width, height });
   canvas.getContext("2d", { willReadFrequently: true }).putImageData(image, 0, 0);
   return canvas;

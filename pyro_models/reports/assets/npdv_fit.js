@@ -45,7 +45,7 @@ class Fit {
     return this.labels ? this.labels.names[this.labels.codes[row]] : "";
   }
 
-  /** Rows whose text has every word of the query, or whose id or label matches all of it. */
+  /** Rows whose text has every word of the query, or whose id holds it. With no texts, labels count too. */
   search(query) {
     this.lowered ??= this.texts?.map((text) => text.toLowerCase());
     const wanted = query.toLowerCase();

@@ -118,7 +118,8 @@ class PointMap {
   paint({ colours, numberOf }, focus) {
     const chosen = focus && new Set(focus);
     const groups = [DIMMED, ...colours].map((colour) => ({ colour, rows: [] }));
-    for (const row of this.fit.rows) groups[chosen?.has(row) === false ? 0 : 1 + numberOf(row)].rows.push(row);
+    for (const row of this.fit.rows)
+      groups[chosen?.has(row) === false ? 0 : 1 + numberOf(row)].rows.push(row);
     this.focus = focus;
     this.groups = groups
       .filter(({ rows }) => rows.length)
@@ -165,7 +166,10 @@ class PointMap {
         xaxis: axis(view.x, size[0]),
         yaxis: axis(view.y, size[1]),
       };
-      await Plotly.react(this.node, this.traces(), layout, { staticPlot: true, plotGlPixelRatio: devicePixelRatio });
+      await Plotly.react(this.node, this.traces(), layout, {
+        staticPlot: true,
+        plotGlPixelRatio: devicePixelRatio,
+      });
       this.drawn = { view, size };
       this.shiftDrawing();
       this.node.ariaBusy = ticket !== this.ticket || view !== this.view;

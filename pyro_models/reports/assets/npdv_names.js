@@ -1,7 +1,19 @@
 // What lies over the map: the clusters' names, the marks round a chosen point, and the tip under the pointer.
 
 const NAME_GAP = 2;
-const NUDGES = [[0, 0], [0, -1], [0, 1], [0.3, 0], [-0.3, 0], [0.3, -1], [-0.3, 1], [0.3, 1], [-0.3, -1], [0, -2], [0, 2]];
+const NUDGES = [
+  [0, 0],
+  [0, -1],
+  [0, 1],
+  [0.3, 0],
+  [-0.3, 0],
+  [0.3, -1],
+  [-0.3, 1],
+  [0.3, 1],
+  [-0.3, -1],
+  [0, -2],
+  [0, 2],
+];
 
 class Overlay {
   constructor(map, fit, actions) {
@@ -40,7 +52,8 @@ class Overlay {
         width,
         height,
       }));
-      const place = this.map.inView([x, y]) && places.find((box) => taken.every((other) => apart(box, other)));
+      const place =
+        this.map.inView([x, y]) && places.find((box) => taken.every((other) => apart(box, other)));
       node.style.visibility = place ? "" : "hidden";
       if (!place) return;
       taken.push(place);

@@ -36,18 +36,42 @@ class Panel {
   overview() {
     const { fit } = this;
     const count = fit.pixels ? 12 : 4;
-    const unsure = rowsWhere(fit, (row) => fit.level.probabilities[row * fit.level.probabilities.shape[1]] < 0.9);
-    const listUnsure = () => this.actions.rows("Below 90%", unsure.sort((a, b) => fit.level.entropy[b] - fit.level.entropy[a]));
+    const unsure = rowsWhere(
+      fit,
+      (row) => fit.level.probabilities[row * fit.level.probabilities.shape[1]] < 0.9,
+    );
+    const listUnsure = () =>
+      this.actions.rows(
+        "Below 90%",
+        unsure.sort((a, b) => fit.level.entropy[b] - fit.level.entropy[a]),
+      );
     this.show(
       "overview",
       this.head("All points", fit.rows, "points").slice(0, 2),
-      element("p.hint", {}, "Click a point or a cluster, search, or lasso a region. Drag to pan and scroll to zoom."),
+      element(
+        "p.hint",
+        {},
+        "Click a point or a cluster, search, or lasso a region. Drag to pan and scroll to zoom.",
+      ),
       section("Certainty", [
-        element("button.line", { id: "unsure", onclick: listUnsure }, words("Points less than 90% sure of their cluster"), element("b", {}, whole(unsure.length))),
-        element("p.hint", {}, "Probabilities are variational and given these clusters, so they run high. Trust their order more than their size."),
+        element(
+          "button.line",
+          { id: "unsure", onclick: listUnsure },
+          words("Points less than 90% sure of their cluster"),
+          element("b", {}, whole(unsure.length)),
+        ),
+        element(
+          "p.hint",
+          {},
+          "Probabilities are variational and given these clusters, so they run high. Trust their order more than their size.",
+        ),
       ]),
-      fit.clusters.length > 1 && section("Least certain", this.members(fit.highest(fit.level.entropy, count), this.chanceNote())),
-      section("Most unusual", this.members(fit.highest(fit.outlier, count), { note: (row) => `+${digits(fit.outlier[row], 3)}` })),
+      fit.clusters.length > 1 &&
+        section("Least certain", this.members(fit.highest(fit.level.entropy, count), this.chanceNote())),
+      section(
+        "Most unusual",
+        this.members(fit.highest(fit.outlier, count), { note: (row) => `+${digits(fit.outlier[row], 3)}` }),
+      ),
     );
   }
 
@@ -65,7 +89,8 @@ class Panel {
       [element("h2", {}, `Point ${fit.ids[row]}`), this.button("back", "Back", () => actions.point(null))],
       fit.texts && element("p.text.full", {}, fit.texts[row]),
       fit.pixels && picture(fit, [row], "large"),
-      fit.empty[row] > 0 && element("p.hint", {}, "This row has no usable word or cell, so its place means nothing."),
+      fit.empty[row] > 0 &&
+        element("p.hint", {}, "This row has no usable word or cell, so its place means nothing."),
       listing([
         ["Label", fit.labelOf(row)],
         ["Assignment entropy", entropyOf(fit, row)],
@@ -88,7 +113,7 @@ class Panel {
       "cluster",
       [dot(fit.colours[k]), ...this.head(`Cluster ${k}`, rows, `cluster-${k}`)],
       fit.pixels && picture(fit, rows, "large"),
-      fit.terms && keywordChips(fit, cluster.keywords, actions),
+      fit.terms && keywordChips(cluster.keywords, actions),
       listing([
         ["Size", counted(cluster.size, "point")],
         ["Weight", percent(cluster.weight)],
@@ -98,7 +123,8 @@ class Panel {
       section("Confused with", rivals.length ? clusterShares(fit, rivals, actions) : none),
       section("Distinguishing features", featureLines(cluster.features.slice(0, 8))),
       section("Typical members", this.members(cluster.typical, this.chanceNote())),
-      fit.clusters.length > 1 && section("Borderline members", this.members(cluster.borderline, this.chanceNote())),
+      fit.clusters.length > 1 &&
+        section("Borderline members", this.members(cluster.borderline, this.chanceNote())),
       this.labelShares(rows),
       section("All members", this.paged(rows)),
     );
@@ -115,7 +141,7 @@ class Panel {
       head,
       count,
       fit.pixels && picture(fit, rows, "large"),
-      fit.terms && section("Keywords", keywordChips(fit, keywordsOf(fit, rows), actions)),
+      fit.terms && section("Keywords", keywordChips(keywordsOf(fit, rows), actions)),
       fit.features && section("Distinguishing features", featureLines(featuresOf(fit, rows))),
       this.columnsNote(),
       section("Clusters", clusterShares(fit, shares.slice(0, FEW), actions)),
@@ -126,13 +152,28 @@ class Panel {
 
   labelShares(rows) {
     const line = ([label, count]) =>
-      element("div.line", {}, words(label || "no label"), meter(count / rows.length), figure(percent(count / rows.length)));
-    return this.fit.labels && section("Labels", tally(rows, (row) => this.fit.labelOf(row)).slice(0, 3).map(line));
+      element(
+        "div.line",
+        {},
+        words(label || "no label"),
+        meter(count / rows.length),
+        figure(percent(count / rows.length)),
+      );
+    return (
+      this.fit.labels &&
+      section(
+        "Labels",
+        tally(rows, (row) => this.fit.labelOf(row))
+          .slice(0, 3)
+          .map(line),
+      )
+    );
   }
 
   columnsNote() {
     const { names, of } = this.fit.features ?? {};
-    const note = () => `Among the ${whole(names.length)} of ${whole(of)} columns that best tell the clusters apart.`;
+    const note = () =>
+      `Among the ${whole(names.length)} of ${whole(of)} columns that best tell the clusters apart.`;
     return names?.length < of && element("p.hint", {}, note());
   }
 
@@ -145,7 +186,8 @@ class Panel {
     });
     more.onclick();
     const cut = this.fit.texts_cut_at;
-    const note = cut && `Texts end after ${whole(cut)} characters here and in downloads. points.csv has them whole.`;
+    const note =
+      cut && `Texts end after ${whole(cut)} characters here and in downloads. points.csv has them whole.`;
     return [pages, element("p.more", {}, more), note && element("p.hint", {}, note)];
   }
 }

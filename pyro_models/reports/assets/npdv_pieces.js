@@ -6,21 +6,34 @@ const dot = (colour) => element("span.dot", { style: `background: ${colour}` });
 const words = (...content) => element("span.words", {}, content);
 const figure = (text) => element("span.figure.fixed", {}, text);
 const meter = (share) => element("span.meter", {}, element("i", { style: `width: ${100 * share}%` }));
-const section = (title, content) => (content?.length === 0 || !content ? [] : [element("h3", {}, title), content].flat());
+const section = (title, content) =>
+  content?.length === 0 || !content ? [] : [element("h3", {}, title), content].flat();
 
 function listing(entries) {
   const known = entries.filter(([, value]) => value);
-  return element("dl.listing.numbers", {}, known.map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
+  return element(
+    "dl.listing.numbers",
+    {},
+    known.map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]),
+  );
 }
 
 /** `text` with the `wanted` words marked, from shortly before the first of them. */
 function excerpt(text, wanted = []) {
   if (!wanted.length) return element("span.text", {}, text.slice(0, EXCERPT));
-  const pattern = new RegExp(`(${wanted.map((word) => word.replace(/[^\w\s]/g, (sign) => `\\${sign}`)).join("|")})`, "i");
+  const pattern = new RegExp(
+    `(${wanted.map((word) => word.replace(/[^\w\s]/g, (sign) => `\\${sign}`)).join("|")})`,
+    "i",
+  );
   const first = text.search(pattern);
   const from = first > 100 ? text.lastIndexOf(" ", first - 40) + 1 : 0;
   const parts = text.slice(from, from + EXCERPT).split(pattern);
-  return element("span.text", {}, from > 0 && "… ", parts.map((part, k) => (k % 2 ? element("mark", {}, part) : part)));
+  return element(
+    "span.text",
+    {},
+    from > 0 && "… ",
+    parts.map((part, k) => (k % 2 ? element("mark", {}, part) : part)),
+  );
 }
 
 /** A cluster with no keywords is described by its commonest label, or by its foremost column. */
@@ -29,7 +42,8 @@ function clusterWords(fit, k) {
   if (cluster.name) return cluster.name;
   if (fit.labels) {
     const [[label, count]] = (cluster.labels ??= tally(fit.members[k], (row) => fit.labelOf(row)));
-    if (label) return element("span.aside", {}, `${Math.round((100 * count) / cluster.size)}% label ${label}`);
+    if (label)
+      return element("span.aside", {}, `${Math.round((100 * count) / cluster.size)}% label ${label}`);
   }
   const [foremost] = cluster.features;
   return foremost && `${foremost.shift > 0 ? "high" : "low"} ${foremost.name}`;
@@ -53,7 +67,11 @@ function clusterShares(fit, shares, actions) {
 }
 
 function likeliest(fit, row, actions) {
-  return clusterShares(fit, fit.chances(row).filter(([, chance]) => chance > 0), actions);
+  return clusterShares(
+    fit,
+    fit.chances(row).filter(([, chance]) => chance > 0),
+    actions,
+  );
 }
 
 function featureLines(features) {
@@ -69,12 +87,13 @@ function featureLines(features) {
   );
 }
 
-function keywordChips(fit, keywords, actions) {
+function keywordChips(keywords, actions) {
   const chips = keywords.map((word) => element("button.chip", { onclick: () => actions.search(word) }, word));
   return chips.length > 0 && element("div.chips", {}, chips);
 }
 
-const caption = (fit, row) => [fit.ids[row], fit.labelOf(row) && `label ${fit.labelOf(row)}`].filter(Boolean).join(" · ");
+const caption = (fit, row) =>
+  [fit.ids[row], fit.labelOf(row) && `label ${fit.labelOf(row)}`].filter(Boolean).join(" · ");
 
 /** Rows to click. `note(row)` is a figure to put by each, by default its cluster and probability. */
 function memberList(fit, rows, actions, { wanted, note } = {}) {
@@ -83,8 +102,20 @@ function memberList(fit, rows, actions, { wanted, note } = {}) {
     const properties = { onclick: () => actions.point(row), title: caption(fit, row) };
     const line = fit.pixels
       ? element("span.line", {}, dot(fit.colours[k]), note?.(row) ?? `${k}`)
-      : element("span.line", {}, dot(fit.colours[k]), words(caption(fit, row)), note?.(row) ?? `${percent(chance)} in ${k}`);
-    return element("button.member", properties, fit.pixels && picture(fit, [row]), fit.texts && excerpt(fit.texts[row], wanted), line);
+      : element(
+          "span.line",
+          {},
+          dot(fit.colours[k]),
+          words(caption(fit, row)),
+          note?.(row) ?? `${percent(chance)} in ${k}`,
+        );
+    return element(
+      "button.member",
+      properties,
+      fit.pixels && picture(fit, [row]),
+      fit.texts && excerpt(fit.texts[row], wanted),
+      line,
+    );
   };
   return rows.length > 0 && element(fit.pixels ? "div.gallery" : "div", {}, Array.from(rows, member));
 }

@@ -41,14 +41,15 @@ function restored(value) {
   if (value.dtype && value.shape) {
     return Object.assign(new ARRAYS[value.dtype](bytesOf(value.base64).buffer), { shape: value.shape });
   }
-  for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) value[key] = restored(value[key]);
+  for (const key of Array.isArray(value) ? value.keys() : Object.keys(value))
+    value[key] = restored(value[key]);
   return value;
 }
 
 /** Unpack what packing.py wrote and hand it to `start`. The body says when the page is ready. */
 async function openPage(start) {
   try {
-    const packed = new Response(bytesOf(byId("findings").textContent)).body;
+    const packed = new Response(bytesOf(byId("findings").value)).body;
     await start(restored(await new Response(packed.pipeThrough(new DecompressionStream("gzip"))).json()));
     document.body.dataset.ready = "true";
   } catch (error) {

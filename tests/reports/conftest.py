@@ -1,0 +1,85 @@
+import csv
+import os
+import shutil
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from pyro_models import NPDV
+from pyro_models.data.dataset import Dataset
+from pyro_models.npdv.training import Schedule
+
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+FLAGS = [
+    "--disable-gpu",
+    "--enable-unsafe-swiftshader",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+]
+
+
+class Visit:
+    """An open page. `faults` holds its console errors, and its requests for anything but itself."""
+
+    def __init__(self, browser, path):
+        self.page, self.faults = browser.new_page(viewport={"width": 1366, "height": 768}, offline=True), []
+        own = (path.as_uri(), "data:", "blob:")
+        self.page.set_default_timeout(45_000)
+        self.page.on("console", lambda line: line.type != "error" or self.faults.append(line.text))
+        self.page.on("pageerror", lambda error: self.faults.append(str(error)))
+        self.page.on("request", lambda sent: sent.url.startswith(own) or self.faults.append(sent.url))
+        self.page.goto(path.as_uri())
+
+    def texts(self, selector):
+        return self.page.locator(selector).all_text_contents()
+
+    def download(self):
+        with self.page.expect_download() as started:
+            self.page.click("#download")
+        with started.value.path().open(newline="", encoding="utf-8") as file:
+            return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def visit():
+    """`with visit(path) as open_page` fails on any fault of that page."""
+    program = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, BROWSERS)), None)
+    if not program:
+        pytest.skip("needs chromium on PATH, or its path in $CHROMIUM")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
+
+        @contextmanager
+        def visiting(path):
+            opened = Visit(browser, path)
+            opened.page.wait_for_selector("body[data-ready], #warnings p:has-text('could not be drawn')")
+            assert opened.faults == []
+            yield opened
+            opened.page.close()
+            assert opened.faults == []
+
+        yield visiting
+        browser.close()
+
+
+@pytest.fixture(scope="session")
+def quick_fit():
+    def fit(features, build=NPDV, **options):
+        schedule = Schedule(warm_up=25, rounds=1, round_steps=2, round_map_steps=5)
+        return build(**({"schedule": schedule, "device": "cpu"} | options)).fit(features)
+
+    return fit
+
+
+@pytest.fixture(scope="session")
+def table(quick_fit):
+    """Three blobs, each far out in the column of its own number, and their fit in three dimensions."""
+    classes = np.arange(150) % 3
+    features = np.random.default_rng(0).normal(size=(150, 4)) + 9 * np.eye(4)[classes]
+    names = ["<b>a</b>", "b", "c", "noise"]
+    data = Dataset("blobs", features, labels=np.array(["10", "2", "$x$"])[classes], feature_names=names)
+    return data, quick_fit(features, n_components=3, standardize=False)

@@ -1,0 +1,301 @@
+"""The page in a browser, checked against what Python says of the same fit."""
+
+import copy
+from dataclasses import replace
+from itertools import combinations
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.path import Path as Polygon
+
+from pyro_models.data.datasets import load_digits
+from pyro_models.data.keywords import cluster_keywords
+from pyro_models.data.text_features import text_dataset
+from pyro_models.npdv.training import Schedule
+from pyro_models.priors import StandardNormal
+from pyro_models.reports.npdv_page import write_report
+from pyro_models.reports.spreadsheets import write_csv
+
+TOPICS = {
+    "<i>sea</i>": "ship sail harbour wave anchor crew storm deck island tide",
+    "=farm": "wheat barn cattle plough harvest fence tractor meadow sheep grain",
+    "music": "violin piano chord melody concert drum choir rhythm opera flute",
+    "law": "court judge jury verdict appeal witness lawyer statute trial prison",
+}
+MARKUP = (
+    '</script><img src="x.png" onerror="document.title=1"> {{ 7 * 7 }} &amp; <b>ship</b> "sail"\ncrew é 海'
+)
+AWKWARD = [
+    MARKUP,
+    "=1+1 wheat barn",
+    "+violin piano",
+    "-court judge",
+    " @ship sail",
+    "\twheat grain",
+    "-1.5e3",
+]
+NAME = "<u>notes</u> & {{ more }}"
+
+
+@pytest.fixture(scope="module")
+def opened(visit, quick_fit, tmp_path_factory):
+    rng, labels = np.random.default_rng(0), np.resize(list(TOPICS), 240)
+    texts = [" ".join(rng.choice(TOPICS[label].split(), 5, replace=False)) for label in labels]
+    texts[: len(AWKWARD)] = AWKWARD
+    data = replace(text_dataset(NAME, texts), labels=labels, ids=[f"@n{row:03}" for row in range(240)])
+    model = quick_fit(data.features)
+    model.model_.clustering.logits /= 6  # Doubt enough that the second and third clusters show.
+    path = tmp_path_factory.mktemp("page") / "report.html"
+    write_report(path, data, model)
+    with visit(path) as open_page:
+        yield SimpleNamespace(visit=open_page, page=open_page.page, data=data, model=model)
+
+
+@pytest.fixture
+def notes(opened):
+    yield opened
+    opened.page.keyboard.press("Escape")
+    opened.page.select_option("#colour", "cluster")
+    opened.page.click("#reset")
+    settle(opened.page)
+    assert opened.visit.faults == []
+
+
+def settle(page):
+    page.wait_for_selector("#map[aria-busy=false]")
+
+
+def traces(page):
+    settle(page)
+    return page.evaluate("map.data.map(t => ({colour: t.marker.color, x: [...t.x], y: [...t.y]}))")
+
+
+def on_screen(page, points):
+    """By the axes that plotly drew, not by the page's own sums."""
+    settle(page)
+    (left, right), (bottom, top) = page.evaluate("[map.layout.xaxis.range, map.layout.yaxis.range]")
+    box = page.locator("#stage").bounding_box()
+    shares = (points - [left, top]) / [right - left, bottom - top]
+    return shares * [box["width"], box["height"]] + [box["x"], box["y"]]
+
+
+def search(page, query):
+    page.fill("#search", query)
+    page.wait_for_function("query => panel.querySelector('h2').textContent === `“${query}”`", arg=query)
+
+
+def drag(page, path):
+    page.mouse.move(*path[0])
+    page.mouse.down()
+    for corner in path[1:]:
+        page.mouse.move(*corner)
+    page.mouse.up()
+
+
+def test_the_harness_notices_errors_and_requests(visit, tmp_path):
+    for number, fault in enumerate(["<script>console.error('no')</script>", "<script src='a.js'></script>"]):
+        (tmp_path / "a.js").write_text("")
+        (path := tmp_path / f"{number}.html").write_text(f"<body data-ready>words{fault}")
+        with pytest.raises(AssertionError), visit(path):
+            pass
+
+
+def test_markup_shows_as_typed(notes):
+    search(notes.page, "<img src=")
+    assert notes.visit.texts("#panel mark") == ["<img", "src="]
+    notes.page.click("#panel .member")
+    assert notes.visit.texts("#panel .text.full") == [MARKUP]
+    notes.page.select_option("#colour", "label")
+    assert notes.visit.texts("#legend button") == notes.visit.texts("#cross thead th")[1:] == sorted(TOPICS)
+    assert notes.visit.texts("h1") == [NAME]
+    assert notes.page.title() == f"{NAME} · NPDV"
+    assert notes.page.locator("img, u").count() == 0
+
+
+def test_search_finds_highlights_and_downloads_the_matching_texts(notes):
+    search(notes.page, "VIOLIN drum")
+    rows = [row for row, text in enumerate(notes.data.texts) if "violin" in text and "drum" in text]
+    assert len(rows) > 3
+    assert notes.visit.texts("#count") == [f"{len(rows)} points"]
+    _, *coloured = traces(notes.page)
+    assert sorted(x for trace in coloured for x in trace["x"]) == sorted(notes.model.embedding_[rows, 0])
+    assert [line["id"] for line in notes.visit.download()] == [f"'@n{row:03}" for row in rows]
+    search(notes.page, "(no such[")
+    assert notes.visit.texts("#count") == ["0 points"]
+
+
+def test_the_download_defuses_formulas_as_python_does_and_keeps_numbers(notes, tmp_path):
+    got, data = pd.DataFrame(notes.visit.download()), notes.data
+    write_csv(pd.DataFrame({"id": data.ids, "label": data.labels, "text": data.texts}), tmp_path / "a.csv")
+    expected = pd.read_csv(tmp_path / "a.csv", dtype=str)
+    assert got[["id", "label", "text"]].to_numpy().tolist() == expected.to_numpy().tolist()
+    assert got["text"][: len(AWKWARD)].tolist() == [MARKUP, *(f"'{text}" for text in AWKWARD[1:-1]), "-1.5e3"]
+    np.testing.assert_allclose(got[["x", "y"]].astype(float), notes.model.embedding_, rtol=1e-6)
+    columns = ["cluster", "probability", "entropy"]
+    np.testing.assert_allclose(got[columns].astype(float), notes.model.assignments()[columns], atol=1e-4)
+
+
+def test_hovering_and_clicking_a_point_show_its_posterior_and_neighbours(notes):
+    page, model, data = notes.page, notes.model, notes.data
+    page.click("#show-names")
+    pixels = on_screen(page, model.embedding_)
+    gaps = np.sort(np.linalg.norm(pixels[:, None] - pixels, axis=2), axis=1)[:, 1]
+    row = int(gaps.argmax())
+    page.mouse.move(*pixels[row])
+    page.wait_for_selector("#tip")
+    assert notes.visit.texts("#tip .text") == [data.texts[row]]
+    page.mouse.click(*pixels[row])
+    assert notes.visit.texts("#panel h2") == [f"Point {data.ids[row]}"]
+    chances = model.probabilities_at(1)[row]
+    likeliest = np.argsort(-chances)[:3]
+    assert notes.visit.texts("#panel button.line b") == [str(k) for k in likeliest]
+    assert notes.visit.texts("#panel button.line .figure") == [f"{chances[k]:.1%}" for k in likeliest]
+    assert notes.visit.texts("#panel .member .text") == [data.texts[n] for n in model.neighbours(6)[row]]
+    page.click("#show-names")
+
+
+def test_a_cluster_shows_its_weight_keywords_and_rivals(notes):
+    notes.page.click("#names .name >> nth=1")
+    cluster, labels = notes.model.summary().loc[1], notes.model.assignments()["cluster"].to_numpy()
+    interval = f"{cluster.weight_low:.1%} to {cluster.weight_high:.1%}"
+    assert notes.visit.texts("#panel dd")[:3] == [
+        f"{sum(labels == 1)} points",
+        f"{cluster.weight:.1%}",
+        interval,
+    ]
+    keywords = cluster_keywords(notes.data.term_counts, notes.data.vocabulary, labels)[1]
+    assert notes.visit.texts("#panel .chip") == keywords
+    assert notes.visit.texts("#panel button.line b")[0] == str(int(cluster.confused_with))
+    assert {"Typical members", "Borderline members"} < set(notes.visit.texts("#panel h3"))
+    assert [line["cluster"] for line in notes.visit.download()] == ["1"] * sum(labels == 1)
+    notes.page.click("#more")
+    assert notes.page.locator("#panel .pages .member").count() == min(60, sum(labels == 1)) > 30
+
+
+def test_a_lasso_takes_the_points_inside_and_finds_their_keywords(notes):
+    box = notes.page.locator("#stage").bounding_box()
+    corners = np.array([[0.01, 0.01], [0.99, 0.2], [0.4, 0.45], [0.1, 0.99]]) * [box["width"], box["height"]]
+    corners = (corners + np.array([box["x"], box["y"]])).round()
+    inside = Polygon(corners).contains_points(on_screen(notes.page, notes.model.embedding_))
+    assert 10 < inside.sum() < 230
+    notes.page.click("#lasso")
+    drag(notes.page, corners)
+    assert [line["id"][3:] for line in notes.visit.download()] == [f"{n:03}" for n in np.flatnonzero(inside)]
+    keywords = cluster_keywords(notes.data.term_counts, notes.data.vocabulary, inside.astype(int))[1]
+    assert notes.visit.texts("#panel .chip") == keywords
+
+
+def test_recolouring_regroups_the_points(notes):
+    model, x = notes.model, notes.model.embedding_[:, 0]
+    for name, classes in (("cluster", model.assignments()["cluster"]), ("label", notes.data.labels)):
+        notes.page.select_option("#colour", name)
+        drawn = traces(notes.page)
+        assert [trace["x"] for trace in drawn] == [x[classes == k].tolist() for k in np.unique(classes)]
+        assert len({trace["colour"] for trace in drawn}) == len(drawn)
+    outliers = np.where(notes.data.empty, np.nan, model.outlier_scores())
+    for name, values in (("entropy", model.assignments()["entropy"]), ("outlier", outliers)):
+        notes.page.select_option("#colour", name)
+        highest = [np.nanmax(values[np.isin(x, trace["x"])]) for trace in traces(notes.page)]
+        assert len(highest) > 1
+        assert highest == sorted(highest)
+
+
+def test_the_map_pans_and_zooms_without_redrawing_at_each_move(notes):
+    page, points = notes.page, notes.model.embedding_
+    before, start = on_screen(page, points), np.array([300.0, 130.0])
+    page.evaluate("window.drawings = 0; map.on('plotly_react', () => drawings++); null")
+    page.evaluate(  # In one task, so that a slow machine cannot pass for a pause.
+        """([x, y]) => { stage.setPointerCapture = () => {};
+        const send = (type, k) => stage.dispatchEvent(
+            new PointerEvent(type, {clientX: x + 5 * k, clientY: y + 2 * k, buttons: 1}));
+        send("pointerdown", 0); for (let k = 1; k <= 10; k++) send("pointermove", k); send("pointerup", 10);
+        delete stage.setPointerCapture; }""",
+        start.tolist(),
+    )
+    panned = on_screen(page, points)
+    np.testing.assert_allclose(panned, before + np.array([50, 20]), atol=0.1)
+    assert page.evaluate("drawings") == 1
+    page.mouse.move(*start)
+    page.mouse.wheel(0, -200)
+    page.wait_for_function("drawings === 2")
+    np.testing.assert_allclose(on_screen(page, points) - start, (panned - start) * np.exp(0.4), atol=0.5)
+    drag(page, [start, start + 30])
+    np.testing.assert_allclose(on_screen(page, points) - start - 30, (panned - start) * np.exp(0.4), atol=0.5)
+
+
+def test_the_diagnostics_are_the_models(notes):
+    def plotted(selector):
+        node = notes.page.locator(selector).first
+        node.scroll_into_view_if_needed()
+        node.locator(".main-svg").first.wait_for()
+        return node.evaluate("node => node.data[0].y")
+
+    model, counts = notes.model, pd.crosstab(notes.model.assignments()["cluster"], notes.data.labels)
+    assert [int(cell or 0) for cell in notes.visit.texts("#cross td")] == counts.to_numpy().ravel().tolist()
+    assert plotted("#counts") == model.n_clusters_posterior().tolist()
+    assert model.n_clusters_ in plotted("#resolutions")
+    assert plotted("#relevance") == pytest.approx(sorted(model.relevance_, reverse=True))
+    assert plotted("#curves .chart") == model.history_["objective"]
+    assert "DirichletProcess(concentration=1)" in notes.visit.texts("#run dd")
+    assert "pyro-ppl" in notes.visit.texts("#versions dt")
+    assert not any("truncation" in text for text in notes.visit.texts(".warning"))
+
+
+@pytest.fixture(scope="module")
+def blobs(visit, table, tmp_path_factory):
+    path = tmp_path_factory.mktemp("blobs") / "report.html"
+    write_report(path, table[0], copy.copy(table[1]).set_params(max_clusters=3))
+    with visit(path) as open_page:
+        yield open_page
+
+
+def test_finer_clusters_are_listed_and_named_without_overlap(blobs, table):
+    page, slider, model = blobs.page, blobs.page.locator("#level"), table[1]
+    fitted = slider.input_value()
+    slider.fill(slider.get_attribute("max"))
+    sizes = model.summary(8)["size"].tolist()
+    assert len(sizes) > model.n_clusters_
+    assert [len(trace["x"]) for trace in traces(page)] == sizes
+    assert blobs.texts("#clusters .figure") == [str(size) for size in sizes]
+    assert page.locator("#cross tbody tr").count() == len(sizes)
+    boxes = [name.bounding_box() for name in page.locator(".name:visible").all()]
+    assert len(boxes) > model.n_clusters_
+    for a, b in combinations(boxes, 2):
+        sides = (("x", "width"), ("y", "height"))
+        assert any(a[at] + a[side] <= b[at] or b[at] + b[side] <= a[at] for at, side in sides)
+    slider.fill(fitted)
+
+
+def test_a_table_in_three_dimensions(blobs, table):
+    page, (data, model) = blobs.page, table
+    assert any("truncation is full" in text for text in blobs.texts(".warning"))
+    page.select_option("#plane", "1,2")
+    assert traces(page)[0]["y"] == model.embedding_[model.labels_ == 0, 2].tolist()
+    assert blobs.texts("#cross thead th")[1:] == ["$x$", "2", "10"]
+    page.click(f"#cross tbody tr:nth-child({model.labels_[0] + 1}) td:last-child button")
+    column = data.features[:, 0]
+    shift = (column[::3].mean() - column.mean()) / column.std()
+    assert blobs.texts("#panel div.line")[0].startswith("<b>a</b>")
+    assert blobs.texts("#panel div.line .figure")[0] == f"+{shift:.1f} sd"
+    page.click("#panel .member")
+    assert any(line.startswith(f"<b>a</b>{column[0]:.5g}") for line in blobs.texts("#panel div.line"))
+
+
+def test_pictures_on_a_line_under_a_prior_that_is_no_mixture(visit, quick_fit, tmp_path):
+    data = replace(load_digits(limit=60), labels=None)
+    short = Schedule(warm_up=3, rounds=0)
+    model = quick_fit(data.features, prior=StandardNormal(), n_components=1, schedule=short)
+    write_report(tmp_path / "report.html", data, model)
+    with visit(tmp_path / "report.html") as opened:
+        page = opened.page
+        assert any("has not converged" in text for text in opened.texts(".warning"))
+        assert not page.is_visible("#levels, #cross-card")
+        page.click("#clusters button")
+        assert opened.texts("#panel dd")[:2] == ["60 points", "100%"]
+        search(page, data.ids[7])
+        page.click("#panel .member")
+        read = "canvas => [...canvas.getContext('2d').getImageData(0, 0, 8, 8).data]"
+        greys = np.array(page.locator("#panel canvas.large").evaluate(read))[::4]
+        np.testing.assert_allclose(greys, 255 - data.features[7] * 255 / 16, atol=0.51)
