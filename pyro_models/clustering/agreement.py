@@ -8,6 +8,7 @@ from torch.nn.functional import one_hot
 
 from pyro_models.clustering import grouping
 from pyro_models.clustering.assignments import Assignments, Evidence, normalised
+from pyro_models.errors import InputError
 from pyro_models.priors.components import Statistics
 from pyro_models.runtime.options import check_not_negative, check_positive
 from pyro_models.runtime.parts import Start
@@ -21,6 +22,8 @@ CLUSTER_STEPS = 5
 THRESHOLD_PER_DIMENSION = 0.035
 MANY_DIMENSIONS = 13
 BELL_SAMPLE = 20_000
+OPINION_SHARPNESS = 4
+SOFTENING_STEPS = 3
 
 
 class NeighbourAgreement(Assignments):
@@ -42,13 +45,16 @@ class NeighbourAgreement(Assignments):
         strength: float = 12.0,
         cohesion: float = 12.0,
         temperature: float = 8.0,
+        doubt: float = 0.4,
     ) -> None:
         super().__init__()
         check_not_negative("resolution", resolution)
         check_not_negative("strength", strength)
         check_not_negative("cohesion", cohesion)
         check_positive("temperature", temperature)
-        self.resolution, self.strength = resolution, strength
+        if not 0 <= doubt < 0.5:
+            raise InputError(f"doubt must be at least 0 and below 0.5, not {doubt!r}")
+        self.resolution, self.strength, self.doubt = resolution, strength, doubt
         self.cohesion, self.temperature = cohesion, temperature
 
     def setup(self, start: Start) -> None:
@@ -82,6 +88,24 @@ class NeighbourAgreement(Assignments):
     def update(self, evidence: Evidence) -> None:
         self._sweeps(evidence, _walk(evidence), self.cohesion)
 
+    def conclude(self, evidence: Evidence) -> None:
+        """Soften q(z), since neighbours that confirm each other end up sure of nearly everything.
+
+        A share `doubt` goes to a second opinion: one round Gaussian for each cluster. The result is then
+        averaged over a short walk. Labels hardly change; points near a boundary or far out lose certainty.
+        """
+        if not self.doubt:
+            return
+        members = one_hot(self.cluster_of).to(self.logits)
+        points, clusters = evidence.graph.anchors, self.responsibilities() @ members
+        sizes = clusters.sum(0)
+        distances = torch.cdist(points, clusters.T @ points / sizes[:, None].clamp(min=1e-9)).square()
+        usual = (clusters * distances).sum(1).mean().clamp(min=1e-12)
+        opinion = (-OPINION_SHARPNESS * distances / usual).masked_fill(sizes < 1, -torch.inf).softmax(1)
+        shares = 1 - self.doubt + self.doubt * opinion / clusters.clamp(min=1e-30)
+        pooled = self.responsibilities() * shares[:, self.cluster_of]
+        self.logits = normalised(_walk(evidence).average(pooled, SOFTENING_STEPS).log())
+
     def regrouped(self, resolution: float) -> Tensor:
         if resolution == 1:
             return self.cluster_of
@@ -90,6 +114,8 @@ class NeighbourAgreement(Assignments):
         return torch.from_numpy(nested).to(self.cluster_of)
 
     def new_logits(self, mixture_logits: Tensor, neighbours: Tensor, affinities: Tensor) -> Tensor:
+        if self.doubt:
+            return (affinities[..., None] * self.logits[neighbours].exp()).sum(1).log()
         return mixture_logits / self.temperature + (affinities[..., None] * self.field[neighbours]).sum(1)
 
     def _group(self, latents: Tensor, dimension: float) -> None:

@@ -78,6 +78,9 @@ class Assignments(Part):
         """Improve q(z), `cluster_of` and the mixture's posterior, with q(x) fixed."""
         raise NotImplementedError
 
+    def conclude(self, evidence: Evidence) -> None:
+        """Called once, when training is over."""
+
     def regrouped(self, resolution: float) -> Tensor:
         """`cluster_of` with more (above 1) or fewer (below 1) clusters."""
         raise InputError(f"{type(self).__name__} makes each component a cluster, so it has no resolution")

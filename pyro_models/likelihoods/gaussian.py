@@ -8,10 +8,10 @@ from gpytorch.kernels import Kernel
 from torch import Tensor, nn
 
 from pyro_models.likelihoods.sparse_gp import SparseGP
+from pyro_models.runtime.options import check_positive
 from pyro_models.runtime.parts import Batch, Start
 
 NOISE_FLOOR = 1e-4
-START_NOISE = 0.3
 FAST = 3.0
 """The noise's log is stored divided by this, so that Adam moves it that much faster."""
 MISSING_SWEEPS = 10
@@ -24,9 +24,15 @@ class GaussianLikelihood(SparseGP):
     then sum to the collapsed bound, and have its gradient. In evaluation mode q(U) stays as it is.
     """
 
+    def __init__(self, n_inducing: int = 128, start_noise: float = 0.3) -> None:
+        """`start_noise` is a share of the data's variance. The noise is learned."""
+        super().__init__(n_inducing)
+        check_positive("start_noise", start_noise)
+        self.start_noise = start_noise
+
     def setup(self, start: Start) -> None:
         super().setup(start)
-        self.raw_noise = nn.Parameter(start.latents.new_tensor(math.log(START_NOISE) / FAST))
+        self.raw_noise = nn.Parameter(start.latents.new_tensor(math.log(self.start_noise) / FAST))
 
     @property
     def noise(self) -> Tensor:

@@ -6,6 +6,7 @@ from gpytorch.kernels import RBFKernel
 
 from pyro_models.clustering import MeanField
 from pyro_models.kernels import ARD
+from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.npdv.estimator import NPDV
 from pyro_models.npdv.training import Schedule
 from pyro_models.visualization import TSNE, NeighbourGraph, NoVisualization
@@ -23,9 +24,16 @@ def literal(**options: Any) -> NPDV:
 
 
 def nn_iwmm(**options: Any) -> NPDV:
-    """No map factor. Training is longer, for the GP has to unbend the clusters into Gaussians."""
-    schedule = Schedule(warm_up=50, rounds=40, round_steps=10, round_learning_rate=0.03)
-    return literal(**({"visualization": NoVisualization(), "schedule": schedule} | options))
+    """No map factor. The mixture is there from the start, and the noise starts low.
+
+    A warm-up under one Gaussian would close the gaps between thin shapes, and merges cannot be undone.
+    """
+    preset = {
+        "visualization": NoVisualization(),
+        "likelihood": GaussianLikelihood(n_inducing=40, start_noise=0.002),
+        "schedule": Schedule(warm_up=0, rounds=30, round_steps=10, round_learning_rate=0.02),
+    }
+    return literal(**(preset | options))
 
 
 def iwmm(**options: Any) -> NPDV:

@@ -134,6 +134,8 @@ class TrainingPlan:
             self.model.clustering.update(evidence)
 
     def settle(self) -> None:
+        if evidence := self.program.evidence():
+            self.model.clustering.conclude(evidence)
         self.model.likelihood.settle(self.model.kernel, self.program.moments()[0], self.data)
         self.program.zero_grad()
         self.program.eval()

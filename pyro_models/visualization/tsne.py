@@ -46,7 +46,7 @@ class TSNE(Visualization):
     steps = 400
     keeps_neighbours = True
 
-    def __init__(self, weight: float = 0.01, outline: float = 1.0, adaptive: bool = True) -> None:
+    def __init__(self, weight: float = 0.01, outline: float = 1.2, adaptive: bool = True) -> None:
         super().__init__(weight)
         check_not_negative("outline", outline)
         self.outline, self.adaptive = outline, adaptive

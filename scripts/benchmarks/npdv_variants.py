@@ -24,6 +24,7 @@ CHANGES = (
     "plain-dp",
     "no-cohesion",
     "no-tempering",
+    "no-softening",
 )
 
 
@@ -55,6 +56,7 @@ def variant(change: str, seed: int) -> Estimator:
         "plain-dp": {"clustering": MeanField(), "max_clusters": 40},
         "no-cohesion": {"clustering": NeighbourAgreement(cohesion=0)},
         "no-tempering": {"clustering": NeighbourAgreement(temperature=1)},
+        "no-softening": {"clustering": NeighbourAgreement(doubt=0)},
     }[change]
     model: Estimator = NPDV(random_state=seed).set_params(**options)  # type: ignore[arg-type]
     return model

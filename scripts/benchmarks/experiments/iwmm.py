@@ -12,12 +12,13 @@ from benchmarks.experiments.findings import Findings, panels
 from benchmarks.markdown import MISSING, number, table
 from benchmarks.peers import DPMixture
 from benchmarks.sets import LabelledSet
-from pyro_models.npdv import presets
+from pyro_models.npdv import NPDV, presets
 from pyro_models.reports.maps import plot_map
 
 METHODS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
     "NN-iWMM": lambda X, seed: presets.nn_iwmm(latent_dim=X.shape[1], random_state=seed).fit(X).labels_,
     "iWMM": lambda X, seed: presets.iwmm(latent_dim=X.shape[1], random_state=seed).fit(X).labels_,
+    "NPDV": lambda X, seed: NPDV(random_state=seed).fit(X).labels_,
     "Infinite GMM": lambda X, seed: np.asarray(DPMixture(truncation=10).fit(X, seed).labels),
 }
 # Quoted from Iwata, Duvenaud and Ghahramani (2013): unadjusted Rand indices, with as many latents as columns.
