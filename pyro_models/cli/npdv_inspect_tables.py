@@ -36,6 +36,8 @@ def show_overview(answer: Answer) -> None:
 def show_cluster(cluster: Answer) -> None:
     weight = f"weight {cluster['weight']:.1%} (95% credible interval {_interval(cluster)})"
     _say(f"Cluster {cluster['cluster']}: {cluster['size']:,} points, {weight}")
+    if cluster["empty"]:
+        _say(f"Empty rows among them: {cluster['empty']:,}")
     if words := _words(cluster):
         _say(f"Stands out by: {', '.join(words)}")
     _say(f"Confused with: {_chances(cluster['confused_with']) or 'no other cluster'}")

@@ -15,6 +15,8 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 MAX_NAMES = 60
+RAMP = ("#d3d9e2", "#b4c4e0", "#97a8dc", "#9484d2", "#a85cb8", "#c63f8a", "#d42f4f", "#8f0d25")
+"""For quantities: it darkens steadily from a grey that still shows on white."""
 
 
 def palette(count: int) -> list[str]:

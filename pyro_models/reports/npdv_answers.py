@@ -9,7 +9,7 @@ import numpy as np
 from pyro_models.errors import InputError
 
 FEATURES = 10
-SUMMARY = ("cluster", "size", "weight", "weight_low", "weight_high", "mean_probability", "keywords")
+SUMMARY = ("cluster", "size", "empty", "weight", "weight_low", "weight_high", "mean_probability", "keywords")
 
 Answer = dict[str, Any]
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm, Normalize
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
-from pyro_models.reports.maps import palette, plot_map, scatter
+from pyro_models.reports.maps import RAMP, palette, plot_map, scatter
 from pyro_models.reports.npdv_findings import resolutions
 
 ENTROPIES = (1e-4, 1.0)
@@ -106,7 +106,13 @@ def plot_cross_table(ax: Axes, model: NPDV, labels: ArrayLike, resolution: float
 def _shaded(ax: Axes, model: NPDV, values: np.ndarray, norm: Normalize, label: str) -> Axes:
     """The highest values are drawn last, on top."""
     order = np.argsort(values)
-    dots = scatter(ax, model.embedding_[order], c=values[order], norm=norm, cmap="viridis_r")
+    dots = scatter(
+        ax,
+        model.embedding_[order],
+        c=values[order],
+        norm=norm,
+        cmap=LinearSegmentedColormap.from_list("", RAMP),
+    )
     ax.figure.colorbar(dots, ax=ax, label=label, shrink=0.7)
     return ax
 

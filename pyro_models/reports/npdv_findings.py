@@ -62,11 +62,12 @@ def _level(data: Dataset, model: NPDV, resolution: float) -> dict[str, Any]:
     keywords, shifts = npdv_tables.keywords(data, labels), npdv_tables.cluster_shifts(data, labels)
     typical = npdv_tables.typical_members(data, model, MEMBERS, labels)
     usable, overlap = npdv_tables.distinct_rows(data, model), confusion(probabilities)
-    clusters = table.to_dict("records")
+    clusters, empty = table.to_dict("records"), npdv_tables.empty_rows(data)
     for k, cluster in enumerate(clusters):
         members = np.flatnonzero((labels == k) & usable)
         rivals = [j for j in np.argsort(-overlap[k]) if j != k and overlap[k, j] >= SMALLEST_CONFUSION]
         cluster |= {
+            "empty": int(empty[labels == k].sum()),
             "name": npdv_tables.short_name(keywords[k]),
             "keywords": keywords[k],
             "features": [] if shifts is None else npdv_tables.standing_out(shifts[k], data),

@@ -11,7 +11,7 @@ from pyro_models.data.dataset import Dataset
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
 from pyro_models.reports import spreadsheets
-from pyro_models.reports.maps import palette
+from pyro_models.reports.maps import RAMP, palette
 from pyro_models.reports.npdv_diagnostics import fit_notes, fit_settings, fit_warnings, late_change
 from pyro_models.reports.npdv_findings import findings
 from pyro_models.reports.pages import shown, write_page
@@ -41,6 +41,7 @@ def write_report(
     found = findings(data, model) | {
         "warnings": messages,
         "palette": palette(COLOURS),
+        "ramp": RAMP,
         "csv": {"formula": spreadsheets.FORMULA, "number": spreadsheets.NUMBER},
         "relevance": model.relevance_,
         "active": model.fitted_.relevance()[1].astype(np.uint8),

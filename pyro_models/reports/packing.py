@@ -20,7 +20,7 @@ _WHOLE_TYPES = ("uint8", "uint16", "int32")
 
 
 def pack(kind: str, findings: Mapping[str, Any]) -> str:
-    """Arrays are kept as bytes: floats in 32 bits, and whole numbers in as few as hold them."""
+    """Arrays are kept as bytes: in the narrowest type that holds their range."""
     text = json.dumps(_plain({"kind": kind, "format": FORMAT, **findings}), separators=(",", ":"))
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=5, mtime=0)).decode()
 
@@ -48,7 +48,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, np.ndarray):
-        dtype = "float32" if value.dtype.kind == "f" else _narrowest(value)
+        dtype = _narrowest(value)
         content = value.astype(np.dtype(dtype).newbyteorder("<")).tobytes()
         return {"dtype": dtype, "shape": value.shape, "base64": base64.b64encode(content).decode()}
     value = value.item() if isinstance(value, np.generic) else value
@@ -56,6 +56,8 @@ def _plain(value: Any) -> Any:
 
 
 def _narrowest(values: np.ndarray) -> str:
+    if values.dtype.kind == "f":
+        return "float64" if (abs(values) > np.finfo(np.float32).max).any() else "float32"
     low, high = values.min(initial=0), values.max(initial=0)
     return next(name for name in _WHOLE_TYPES if np.iinfo(name).min <= low and high <= np.iinfo(name).max)
 

@@ -128,7 +128,8 @@ def test_other_resolutions_change_every_answer(model):
     assert model.summary(16)["size"].tolist() == np.bincount(finer.argmax(1)).tolist()
     assert model.assignments(16)["cluster"].tolist() == finer.argmax(1).tolist()
     assert model.sample_assignments(2, 16).max() == finer.shape[1] - 1
-    blob = np.arange(0, 120, 3)
+    blobs = [model.labels_ == k for k in range(model.n_clusters_)]
+    blob = max(blobs, key=lambda members: len(set(finer.argmax(1)[members])))
     assert model.same_cluster_probability(blob, 16) < 0.1 < 0.9 < model.same_cluster_probability(blob)
 
 

@@ -20,22 +20,56 @@ FLAGS = [
     "--disable-sync",
     "--no-first-run",
 ]
+NO_WEBGL = """{
+    const canvas = HTMLCanvasElement.prototype, real = canvas.getContext;
+    canvas.getContext = function (kind, rest) { return kind === "2d" ? real.call(this, kind, rest) : null; };
+}"""
 
 
 class Visit:
     """An open page. `faults` holds its console errors, and its requests for anything but itself."""
 
-    def __init__(self, browser, path):
+    def __init__(self, browser, path, webgl):
         self.page, self.faults = browser.new_page(viewport={"width": 1366, "height": 768}, offline=True), []
         own = (path.as_uri(), "data:", "blob:")
         self.page.set_default_timeout(45_000)
         self.page.on("console", lambda line: line.type != "error" or self.faults.append(line.text))
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
         self.page.on("request", lambda sent: sent.url.startswith(own) or self.faults.append(sent.url))
+        if not webgl:
+            self.page.add_init_script(NO_WEBGL)
         self.page.goto(path.as_uri())
 
     def texts(self, selector):
         return self.page.locator(selector).all_text_contents()
+
+    def settle(self):
+        self.page.wait_for_selector("#map[aria-busy=false]")
+
+    def traces(self):
+        self.settle()
+        return self.page.evaluate("map.data.map(t => ({colour: t.marker.color, x: [...t.x], y: [...t.y]}))")
+
+    def on_screen(self, points):
+        """By the axes that plotly drew, not by the page's own sums."""
+        self.settle()
+        (left, right), (bottom, top) = self.page.evaluate("[map.layout.xaxis.range, map.layout.yaxis.range]")
+        box = self.page.locator("#stage").bounding_box()
+        shares = (points - [left, top]) / [right - left, bottom - top]
+        return shares * [box["width"], box["height"]] + [box["x"], box["y"]]
+
+    def search(self, query):
+        self.page.fill("#search", query)
+        self.page.wait_for_function(
+            "query => panel.querySelector('h2').textContent === `“${query}”`", arg=query
+        )
+
+    def drag(self, path):
+        self.page.mouse.move(*path[0])
+        self.page.mouse.down()
+        for corner in path[1:]:
+            self.page.mouse.move(*corner)
+        self.page.mouse.up()
 
     def download(self):
         with self.page.expect_download() as started:
@@ -54,8 +88,8 @@ def visit():
         browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
 
         @contextmanager
-        def visiting(path):
-            opened = Visit(browser, path)
+        def visiting(path, webgl=True):
+            opened = Visit(browser, path, webgl)
             opened.page.wait_for_selector("body[data-ready], #warnings p:has-text('could not be drawn')")
             assert opened.faults == []
             yield opened

@@ -16,6 +16,7 @@ from pyro_models.reports.npdv_tables import cluster_shifts
 
 def test_findings_survive_the_page_and_other_formats_are_refused(tmp_path, monkeypatch):
     arrays = [np.array([[0, 255]]), np.array([256]), np.array([-1, 70_000]), np.array([0.5, np.nan])]
+    arrays.append(np.array([1e100]))
     packed = packing.pack("NPDV", {"arrays": arrays, "text": "caf\udce9 </script>", "score": float("nan")})
     (page := tmp_path / "report.html").write_text(f'<data id="findings" value="{packed}"></data>')
     found = packing.unpack("NPDV", page)

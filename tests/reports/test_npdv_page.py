@@ -1,20 +1,17 @@
-"""The page in a browser, checked against what Python says of the same fit."""
+"""The page of some texts in a browser, checked against what Python says of the same fit."""
 
-import copy
+import io
 from dataclasses import replace
-from itertools import combinations
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.path import Path as Polygon
+from PIL import Image, ImageColor
 
-from pyro_models.data.datasets import load_digits
 from pyro_models.data.keywords import cluster_keywords
 from pyro_models.data.text_features import text_dataset
-from pyro_models.npdv.training import Schedule
-from pyro_models.priors import StandardNormal
 from pyro_models.reports.npdv_page import write_report
 from pyro_models.reports.spreadsheets import write_csv
 
@@ -59,39 +56,8 @@ def notes(opened):
     opened.page.keyboard.press("Escape")
     opened.page.select_option("#colour", "cluster")
     opened.page.click("#reset")
-    settle(opened.page)
+    opened.visit.settle()
     assert opened.visit.faults == []
-
-
-def settle(page):
-    page.wait_for_selector("#map[aria-busy=false]")
-
-
-def traces(page):
-    settle(page)
-    return page.evaluate("map.data.map(t => ({colour: t.marker.color, x: [...t.x], y: [...t.y]}))")
-
-
-def on_screen(page, points):
-    """By the axes that plotly drew, not by the page's own sums."""
-    settle(page)
-    (left, right), (bottom, top) = page.evaluate("[map.layout.xaxis.range, map.layout.yaxis.range]")
-    box = page.locator("#stage").bounding_box()
-    shares = (points - [left, top]) / [right - left, bottom - top]
-    return shares * [box["width"], box["height"]] + [box["x"], box["y"]]
-
-
-def search(page, query):
-    page.fill("#search", query)
-    page.wait_for_function("query => panel.querySelector('h2').textContent === `“${query}”`", arg=query)
-
-
-def drag(page, path):
-    page.mouse.move(*path[0])
-    page.mouse.down()
-    for corner in path[1:]:
-        page.mouse.move(*corner)
-    page.mouse.up()
 
 
 def test_the_harness_notices_errors_and_requests(visit, tmp_path):
@@ -103,7 +69,7 @@ def test_the_harness_notices_errors_and_requests(visit, tmp_path):
 
 
 def test_markup_shows_as_typed(notes):
-    search(notes.page, "<img src=")
+    notes.visit.search("<img src=")
     assert notes.visit.texts("#panel mark") == ["<img", "src="]
     notes.page.click("#panel .member")
     assert notes.visit.texts("#panel .text.full") == [MARKUP]
@@ -115,14 +81,14 @@ def test_markup_shows_as_typed(notes):
 
 
 def test_search_finds_highlights_and_downloads_the_matching_texts(notes):
-    search(notes.page, "VIOLIN drum")
+    notes.visit.search("VIOLIN drum")
     rows = [row for row, text in enumerate(notes.data.texts) if "violin" in text and "drum" in text]
     assert len(rows) > 3
     assert notes.visit.texts("#count") == [f"{len(rows)} points"]
-    _, *coloured = traces(notes.page)
+    _, *coloured = notes.visit.traces()
     assert sorted(x for trace in coloured for x in trace["x"]) == sorted(notes.model.embedding_[rows, 0])
     assert [line["id"] for line in notes.visit.download()] == [f"'@n{row:03}" for row in rows]
-    search(notes.page, "(no such[")
+    notes.visit.search("(no such[")
     assert notes.visit.texts("#count") == ["0 points"]
 
 
@@ -140,7 +106,7 @@ def test_the_download_defuses_formulas_as_python_does_and_keeps_numbers(notes, t
 def test_hovering_and_clicking_a_point_show_its_posterior_and_neighbours(notes):
     page, model, data = notes.page, notes.model, notes.data
     page.click("#show-names")
-    pixels = on_screen(page, model.embedding_)
+    pixels = notes.visit.on_screen(model.embedding_)
     gaps = np.sort(np.linalg.norm(pixels[:, None] - pixels, axis=2), axis=1)[:, 1]
     row = int(gaps.argmax())
     page.mouse.move(*pixels[row])
@@ -160,7 +126,7 @@ def test_a_cluster_shows_its_weight_keywords_and_rivals(notes):
     notes.page.click("#names .name >> nth=1")
     cluster, labels = notes.model.summary().loc[1], notes.model.assignments()["cluster"].to_numpy()
     interval = f"{cluster.weight_low:.1%} to {cluster.weight_high:.1%}"
-    assert notes.visit.texts("#panel dd")[:3] == [
+    assert [text for text in notes.visit.texts("#panel dd") if not text.isdecimal()][:3] == [
         f"{sum(labels == 1)} points",
         f"{cluster.weight:.1%}",
         interval,
@@ -178,33 +144,44 @@ def test_a_lasso_takes_the_points_inside_and_finds_their_keywords(notes):
     box = notes.page.locator("#stage").bounding_box()
     corners = np.array([[0.01, 0.01], [0.99, 0.2], [0.4, 0.45], [0.1, 0.99]]) * [box["width"], box["height"]]
     corners = (corners + np.array([box["x"], box["y"]])).round()
-    inside = Polygon(corners).contains_points(on_screen(notes.page, notes.model.embedding_))
+    inside = Polygon(corners).contains_points(notes.visit.on_screen(notes.model.embedding_))
     assert 10 < inside.sum() < 230
     notes.page.click("#lasso")
-    drag(notes.page, corners)
+    notes.visit.drag(corners)
     assert [line["id"][3:] for line in notes.visit.download()] == [f"{n:03}" for n in np.flatnonzero(inside)]
     keywords = cluster_keywords(notes.data.term_counts, notes.data.vocabulary, inside.astype(int))[1]
     assert notes.visit.texts("#panel .chip") == keywords
+
+
+def test_webgl_paints_each_cluster_in_its_colour(notes):
+    assert notes.page.evaluate("map.data[0].type") == "scattergl"
+    colours = [trace["colour"] for trace in notes.visit.traces()]
+    notes.page.click("#show-names")
+    with Image.open(io.BytesIO(notes.page.locator("#stage").screenshot())) as shot:
+        pixels = np.asarray(shot.convert("RGB"), dtype=int)
+    notes.page.click("#show-names")
+    for colour in colours:
+        assert (abs(pixels - ImageColor.getrgb(colour)).max(2) < 12).sum() > 20
 
 
 def test_recolouring_regroups_the_points(notes):
     model, x = notes.model, notes.model.embedding_[:, 0]
     for name, classes in (("cluster", model.assignments()["cluster"]), ("label", notes.data.labels)):
         notes.page.select_option("#colour", name)
-        drawn = traces(notes.page)
+        drawn = notes.visit.traces()
         assert [trace["x"] for trace in drawn] == [x[classes == k].tolist() for k in np.unique(classes)]
         assert len({trace["colour"] for trace in drawn}) == len(drawn)
     outliers = np.where(notes.data.empty, np.nan, model.outlier_scores())
     for name, values in (("entropy", model.assignments()["entropy"]), ("outlier", outliers)):
         notes.page.select_option("#colour", name)
-        highest = [np.nanmax(values[np.isin(x, trace["x"])]) for trace in traces(notes.page)]
+        highest = [np.nanmax(values[np.isin(x, trace["x"])]) for trace in notes.visit.traces()]
         assert len(highest) > 1
         assert highest == sorted(highest)
 
 
 def test_the_map_pans_and_zooms_without_redrawing_at_each_move(notes):
     page, points = notes.page, notes.model.embedding_
-    before, start = on_screen(page, points), np.array([300.0, 130.0])
+    before, start = notes.visit.on_screen(points), np.array([300.0, 130.0])
     page.evaluate("window.drawings = 0; map.on('plotly_react', () => drawings++); null")
     page.evaluate(  # In one task, so that a slow machine cannot pass for a pause.
         """([x, y]) => { stage.setPointerCapture = () => {};
@@ -214,15 +191,19 @@ def test_the_map_pans_and_zooms_without_redrawing_at_each_move(notes):
         delete stage.setPointerCapture; }""",
         start.tolist(),
     )
-    panned = on_screen(page, points)
+    panned = notes.visit.on_screen(points)
     np.testing.assert_allclose(panned, before + np.array([50, 20]), atol=0.1)
     assert page.evaluate("drawings") == 1
     page.mouse.move(*start)
     page.mouse.wheel(0, -200)
     page.wait_for_function("drawings === 2")
-    np.testing.assert_allclose(on_screen(page, points) - start, (panned - start) * np.exp(0.4), atol=0.5)
-    drag(page, [start, start + 30])
-    np.testing.assert_allclose(on_screen(page, points) - start - 30, (panned - start) * np.exp(0.4), atol=0.5)
+    np.testing.assert_allclose(
+        notes.visit.on_screen(points) - start, (panned - start) * np.exp(0.4), atol=0.5
+    )
+    notes.visit.drag([start, start + 30])
+    np.testing.assert_allclose(
+        notes.visit.on_screen(points) - start - 30, (panned - start) * np.exp(0.4), atol=0.5
+    )
 
 
 def test_the_diagnostics_are_the_models(notes):
@@ -241,61 +222,3 @@ def test_the_diagnostics_are_the_models(notes):
     assert "DirichletProcess(concentration=1)" in notes.visit.texts("#run dd")
     assert "pyro-ppl" in notes.visit.texts("#versions dt")
     assert not any("truncation" in text for text in notes.visit.texts(".warning"))
-
-
-@pytest.fixture(scope="module")
-def blobs(visit, table, tmp_path_factory):
-    path = tmp_path_factory.mktemp("blobs") / "report.html"
-    write_report(path, table[0], copy.copy(table[1]).set_params(max_clusters=3))
-    with visit(path) as open_page:
-        yield open_page
-
-
-def test_finer_clusters_are_listed_and_named_without_overlap(blobs, table):
-    page, slider, model = blobs.page, blobs.page.locator("#level"), table[1]
-    fitted = slider.input_value()
-    slider.fill(slider.get_attribute("max"))
-    sizes = model.summary(8)["size"].tolist()
-    assert len(sizes) > model.n_clusters_
-    assert [len(trace["x"]) for trace in traces(page)] == sizes
-    assert blobs.texts("#clusters .figure") == [str(size) for size in sizes]
-    assert page.locator("#cross tbody tr").count() == len(sizes)
-    boxes = [name.bounding_box() for name in page.locator(".name:visible").all()]
-    assert len(boxes) > model.n_clusters_
-    for a, b in combinations(boxes, 2):
-        sides = (("x", "width"), ("y", "height"))
-        assert any(a[at] + a[side] <= b[at] or b[at] + b[side] <= a[at] for at, side in sides)
-    slider.fill(fitted)
-
-
-def test_a_table_in_three_dimensions(blobs, table):
-    page, (data, model) = blobs.page, table
-    assert any("truncation is full" in text for text in blobs.texts(".warning"))
-    page.select_option("#plane", "1,2")
-    assert traces(page)[0]["y"] == model.embedding_[model.labels_ == 0, 2].tolist()
-    assert blobs.texts("#cross thead th")[1:] == ["$x$", "2", "10"]
-    page.click(f"#cross tbody tr:nth-child({model.labels_[0] + 1}) td:last-child button")
-    column = data.features[:, 0]
-    shift = (column[::3].mean() - column.mean()) / column.std()
-    assert blobs.texts("#panel div.line")[0].startswith("<b>a</b>")
-    assert blobs.texts("#panel div.line .figure")[0] == f"+{shift:.1f} sd"
-    page.click("#panel .member")
-    assert any(line.startswith(f"<b>a</b>{column[0]:.5g}") for line in blobs.texts("#panel div.line"))
-
-
-def test_pictures_on_a_line_under_a_prior_that_is_no_mixture(visit, quick_fit, tmp_path):
-    data = replace(load_digits(limit=60), labels=None)
-    short = Schedule(warm_up=3, rounds=0)
-    model = quick_fit(data.features, prior=StandardNormal(), n_components=1, schedule=short)
-    write_report(tmp_path / "report.html", data, model)
-    with visit(tmp_path / "report.html") as opened:
-        page = opened.page
-        assert any("has not converged" in text for text in opened.texts(".warning"))
-        assert not page.is_visible("#levels, #cross-card")
-        page.click("#clusters button")
-        assert opened.texts("#panel dd")[:2] == ["60 points", "100%"]
-        search(page, data.ids[7])
-        page.click("#panel .member")
-        read = "canvas => [...canvas.getContext('2d').getImageData(0, 0, 8, 8).data]"
-        greys = np.array(page.locator("#panel canvas.large").evaluate(read))[::4]
-        np.testing.assert_allclose(greys, 255 - data.features[7] * 255 / 16, atol=0.51)

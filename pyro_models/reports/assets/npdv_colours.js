@@ -1,6 +1,5 @@
 // Ways to colour the map. Each gives `colours`, the number of each row's colour, and a legend.
 
-const RAMP = ["#d3d9e2", "#b4c4e0", "#97a8dc", "#9484d2", "#a85cb8", "#c63f8a", "#d42f4f", "#8f0d25"];
 const SHADES = 16;
 const MAX_LEGEND = 60;
 const LOWEST_ENTROPY = 1e-4;
@@ -21,12 +20,12 @@ function colouring(fit, name, actions) {
       return byLabel(fit, actions);
     case "entropy": {
       const share = (row) => 1 - Math.log(fit.level.entropy[row]) / Math.log(LOWEST_ENTROPY);
-      return shaded(share, "Assignment entropy in nats, on a log scale", LOWEST_ENTROPY, 1);
+      return shaded(fit, share, "Assignment entropy in nats, on a log scale", LOWEST_ENTROPY, 1);
     }
     case "outlier":
-      return upToTheHighest(fit.outlier, "Outlier score in nats above the median");
+      return upToTheHighest(fit, fit.outlier, "Outlier score in nats above the median");
     case "spread":
-      return upToTheHighest(fit.spread, "Standard deviation of the position");
+      return upToTheHighest(fit, fit.spread, "Standard deviation of the position");
     default:
       return { colours: fit.colours, numberOf: (row) => fit.clusterOf(row), legend: [] };
   }
@@ -49,20 +48,20 @@ function byLabel(fit, actions) {
 }
 
 /** The scale ends below the few highest values, which would leave all others pale. */
-function upToTheHighest(values, title) {
+function upToTheHighest(fit, values, title) {
   const sorted = values.filter(Number.isFinite).sort();
   const high = sorted[Math.floor(0.995 * (sorted.length - 1))] || 1;
-  return shaded((row) => values[row] / high, title, 0, digits(high, 2));
+  return shaded(fit, (row) => values[row] / high, title, 0, digits(high, 2));
 }
 
-function shaded(shareOf, title, low, high) {
+function shaded(fit, shareOf, title, low, high) {
   const channels = (colour) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
   const colours = range(SHADES).map((shade) => {
-    const at = (shade / (SHADES - 1)) * (RAMP.length - 1);
-    const [from, to] = [RAMP[Math.floor(at)], RAMP[Math.ceil(at)]].map(channels);
+    const at = (shade / (SHADES - 1)) * (fit.ramp.length - 1);
+    const [from, to] = [fit.ramp[Math.floor(at)], fit.ramp[Math.ceil(at)]].map(channels);
     return `rgb(${from.map((value, k) => Math.round(value + (at % 1) * (to[k] - value)))})`;
   });
-  const ramp = element("span.ramp", { style: `background: linear-gradient(to right, ${RAMP})` });
+  const ramp = element("span.ramp", { style: `background: linear-gradient(to right, ${fit.ramp})` });
   return {
     colours,
     numberOf: (row) => Math.max(0, Math.min(SHADES - 1, Math.floor(SHADES * shareOf(row)) || 0)),

@@ -116,6 +116,7 @@ class Panel {
       fit.terms && keywordChips(cluster.keywords, actions),
       listing([
         ["Size", counted(cluster.size, "point")],
+        ["Empty rows among them", cluster.empty > 0 && whole(cluster.empty)],
         ["Weight", percent(cluster.weight)],
         ["95% credible interval", `${percent(cluster.weight_low)} to ${percent(cluster.weight_high)}`],
         ["Members' mean probability", percent(cluster.mean_probability)],

@@ -1,6 +1,12 @@
 // What both pages share. The template joins the scripts into one module, in the order of their needs.
 
-const ARRAYS = { uint8: Uint8Array, uint16: Uint16Array, int32: Int32Array, float32: Float32Array };
+const ARRAYS = {
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  int32: Int32Array,
+  float32: Float32Array,
+  float64: Float64Array,
+};
 
 const byId = (id) => document.getElementById(id);
 const range = (count) => Array.from({ length: count }, (_, k) => k);
