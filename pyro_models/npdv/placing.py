@@ -195,6 +195,6 @@ def _log_prior(prior: Prior, device: torch.device) -> Callable[[Tensor, Tensor, 
         return lambda mean, std, x: prior.logits(mean, std.square()).logsumexp(1)
     with seeded(0, CPU), poutine.block(), torch.no_grad(), pyro.validation_enabled(False):
         sites = poutine.trace(copy.deepcopy(prior).to(CPU).guide).get_trace().iter_stochastic_nodes()
-        drawn = {name: site["value"].to(device) for name, site in sites}
+        drawn = {name: torch.as_tensor(site["value"], device=device) for name, site in sites}
         distribution: Distribution = poutine.condition(copy.deepcopy(prior).double(), drawn)()
     return lambda mean, std, x: distribution.log_prob(x).mean(0)

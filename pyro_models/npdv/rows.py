@@ -22,7 +22,8 @@ BLOCK_CELLS = 2**22
 
 def checked(estimator: Any, Y: Any, *, reset: bool = False) -> Matrix:
     """A float array or CSR matrix, with NaN for missing cells. It may be the caller's own: do not write."""
-    if len(shape := getattr(Y, "shape", ())) >= 2:
+    shape: tuple[int, ...] = getattr(Y, "shape", ())
+    if len(shape) >= 2:
         is_sparse = sparse.issparse(Y) or (isinstance(Y, torch.Tensor) and Y.layout != torch.strided)
         check_size("the data has", shape[0], math.prod(shape[1:]), dense=not is_sparse)
     if isinstance(Y, torch.Tensor):
@@ -78,7 +79,7 @@ def fingerprints(values: Matrix) -> NDArray[np.int64]:
     if sparse.issparse(values):
         running = np.zeros(values.nnz + 1, dtype=np.uint64)
         np.cumsum(_mix(_mix(_bits(values.data)) * keys[values.indices]), out=running[1:])
-        return np.diff(running[values.indptr]).view(np.int64)
+        return np.asarray(np.diff(running[values.indptr]).view(np.int64))
     sums = [_mix(_mix(_bits(values[rows])) * keys).sum(1) for rows in blocks(values)]
     return np.asarray(np.concatenate(sums)).view(np.int64)
 

@@ -1,5 +1,10 @@
 """NPDV among scikit-learn, pandas, SciPy, torch and AnnData."""
 
+import re
+import warnings
+from dataclasses import astuple
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -139,3 +144,18 @@ def test_anndata_by_representation_or_layer(adata, model):
     assert (list(adata.obsm), list(adata.obs), list(adata.uns)) == (["X_pca"], [], [])
     with pytest.raises(InputError, match="no 'X_scvi'; it has X_pca"):
         fit_anndata(adata, use_rep="X_scvi")
+
+
+@pytest.mark.parametrize(
+    ("page", "name", "shape"), [("python", "points", (300, 2)), ("new-rows", "std", (20, 10))]
+)
+def test_the_manuals_examples_run(page, name, shape, tmp_path, monkeypatch):
+    pytest.importorskip("anndata")
+    text = (Path(__file__).parents[2] / f"docs/{page}.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Schedule.__init__, "__defaults__", astuple(Schedule(1, 0)))
+    monkeypatch.setattr(TSNE, "steps", 10)
+    names = {}
+    with warnings.catch_warnings(action="ignore"):
+        exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
+    assert names[name].shape == shape
