@@ -32,6 +32,7 @@ def _small(monkeypatch, tmp_path):
 @pytest.fixture
 def no_figures(monkeypatch):
     monkeypatch.setattr(protovae_run, "save_figures", lambda *_: [])
+    monkeypatch.setattr(protovae_run, "write_report", lambda *_: None)
 
 
 def fit(*options):
@@ -89,7 +90,13 @@ def test_a_generated_set_then_own_pictures_in_the_same_folder(tmp_path, capsys):
     out, folder = tmp_path / "out", tmp_path / "pictures"
     assert fit("--dataset", "sprites-xy", "--out", out, "--set", "lambda=3", "--score-every", 3) == 0
     assert "DCI (quick)" in capsys.readouterr().out
-    assert {file.name for file in out.iterdir()} == {*FIGURES, "metrics.json", "model", "checkpoint"}
+    assert {file.name for file in out.iterdir()} == {
+        *FIGURES,
+        "report.html",
+        "metrics.json",
+        "model",
+        "checkpoint",
+    }
     assert results(out)["generated"]
     model = ProtoVAE.load(out / "model")
     assert (model.objective.lambda_, list(model.monitored_)) == (3, ["step", "quick_dci", "quick_mig"])

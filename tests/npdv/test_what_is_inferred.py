@@ -7,7 +7,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from pyro_models import NPDV
-from pyro_models.metrics import knn_accuracy
+from pyro_models.metrics import doubt_capture, knn_accuracy
 from pyro_models.npdv import Schedule, presets
 from pyro_models.visualization import MatrixFactorization
 
@@ -53,3 +53,20 @@ def test_matrix_factorization_recovers_the_latents_shape():
     model = NPDV(3, visualization=MatrixFactorization()).fit(Y)
     shuffled = np.random.default_rng(0).permutation(latents)
     assert procrustes(latents, model.embedding_)[2] < 0.1 < 0.9 < procrustes(shuffled, model.embedding_)[2]
+
+
+def test_probabilities_fall_between_overlapping_blobs():
+    Y, classes = make_blobs(500, centers=[[-2.2, 0, 0], [2.2, 0, 0]], random_state=0)
+    model = NPDV().fit(Y)
+    assert model.n_clusters_ == 2
+    confidence = model.cluster_probabilities_.max(1)
+    assert confidence[abs(Y[:, 0]) < 0.4].mean() < 0.8 < 0.97 < confidence[abs(Y[:, 0]) > 2].mean()
+    assert doubt_capture(confidence, model.labels_, classes) > 0.8
+
+
+def test_other_resolutions_need_no_refit():
+    Y, _ = make_blobs(300, 10, centers=3, random_state=7)
+    model = NPDV().fit(Y)
+    finer = model.probabilities_at(30).argmax(1)
+    assert finer.max() + 1 > model.n_clusters_
+    assert all(len(set(model.labels_[finer == k])) == 1 for k in set(finer))

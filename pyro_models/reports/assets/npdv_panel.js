@@ -63,7 +63,7 @@ class Panel {
         element(
           "p.hint",
           {},
-          "Probabilities are variational and given these clusters, so they run high. Trust their order more than their size.",
+          "Probabilities take these clusters as given. They mark points near a boundary, and say little about a cluster that mixes two kinds.",
         ),
       ]),
       fit.clusters.length > 1 &&
