@@ -27,7 +27,7 @@ class BriefTSNE(TSNE):
 
 def brief(**options):
     parts = {"likelihood": GaussianLikelihood(16), "visualization": BriefTSNE(), "max_clusters": 30}
-    return NPDV(**(parts | {"schedule": Schedule(10, 1, 2, 5), "device": "cpu"} | options))
+    return NPDV(**(parts | {"schedule": Schedule(5, 1, 1, 5), "device": "cpu"} | options))
 
 
 def finds_the_blobs(labels):
