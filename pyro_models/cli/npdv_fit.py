@@ -15,6 +15,7 @@ from rich.text import Text
 
 from pyro_models.cli.npdv_data import read_data
 from pyro_models.cli.npdv_folder import save_model
+from pyro_models.cli.npdv_own_units import in_own_units
 from pyro_models.cli.npdv_parts import NAMES, build_part
 from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.clustering import NeighbourAgreement
@@ -38,7 +39,7 @@ def fit(args: argparse.Namespace) -> None:
     source = args.corpus or args.dataset or args.input.absolute().stem
     out = args.out or Path("runs", f"{source}-seed{args.seed}")
     check_writable(out)
-    data = read_data(args)
+    data = in_own_units(read_data(args), model.likelihood)
 
     loaded = time.monotonic()
     try:

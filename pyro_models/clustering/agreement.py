@@ -15,7 +15,7 @@ from pyro_models.runtime.parts import Start
 from pyro_models.visualization.affinities import intrinsic_dimension
 from pyro_models.visualization.edges import Edges, Walk
 
-REGROUPINGS = 3
+VOTES = 7
 SWEEPS = 4
 COMPONENT_STEPS = 2
 CLUSTER_STEPS = 5
@@ -69,21 +69,30 @@ class NeighbourAgreement(Assignments):
         pyro.factor("tempering", (1 - self.temperature) * self.logits[rows, z])
 
     def seed(self, evidence: Evidence) -> None:
-        """Cut, group and reassign a few times, so that no component is left straddling two clusters.
+        """Cut, group and reassign several times, and keep together what most of those rounds did.
 
+        Each round cuts along the last one's clusters, so that no component is left straddling two.
         The grouping then stays: once the latents are drawn to their components, the links between those
         weaken, and every cut would seem to confirm itself.
         """
-        graph, walk, clusters = evidence.graph, _walk(evidence), None
+        graph, walk = evidence.graph, _walk(evidence)
         mutual = Edges.mutual(graph.neighbours, graph.affinities())
         dimension = intrinsic_dimension(graph.distances())
-        for _ in range(REGROUPINGS):
-            self.scatter(evidence, clusters)
+        votes: list[Tensor] = []
+        for _ in range(VOTES + 1):
+            self.scatter(evidence, votes[-1] if votes else None)
             self._sweeps(evidence, walk, cohesion=0)
-            self.links = mutual.between(self.logits.argmax(1), len(self.links))
-            self._group(graph.weighted(evidence.mean), dimension)
+            components = self.logits.argmax(1)
+            self.links = mutual.between(components, len(self.links))
+            if len(votes) < VOTES:
+                self._group(graph.weighted(evidence.mean), dimension)
+            else:
+                groups = grouping.consensus(
+                    components.cpu().numpy(), torch.stack(votes).cpu().numpy(), len(self.links)
+                )
+                self.cluster_of = torch.from_numpy(groups).to(self.cluster_of)
             self._sweeps(evidence, walk, self.cohesion)
-            clusters = self.cluster_of[self.logits.argmax(1)]
+            votes.append(self.cluster_of[self.logits.argmax(1)])
 
     def update(self, evidence: Evidence) -> None:
         self._sweeps(evidence, _walk(evidence), self.cohesion)

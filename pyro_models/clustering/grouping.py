@@ -47,6 +47,24 @@ def nested(links: Floats, groups: Groups, threshold: float, *, finer: bool) -> G
     return group(members.T @ links @ members, threshold)[groups]
 
 
+def consensus(components: Groups, votes: Groups, count: int) -> Groups:
+    """Group `count` components whose points share a cluster in most of the labelings `votes`, (R, N)."""
+    sizes = np.bincount(components, minlength=count).astype(float)
+    together = np.zeros((count, count))
+    for labels in votes:
+        table = np.zeros((count, labels.max() + 1))
+        np.add.at(table, (components, labels), 1)
+        together += table @ table.T / len(votes)
+    groups = np.arange(count)
+    while True:
+        members = np.eye(groups.max() + 1)[groups]
+        shares = members.T @ together @ members / np.outer(sizes @ members, sizes @ members).clip(min=1)
+        np.fill_diagonal(shares, 0)
+        if shares.max() <= 0.5:
+            return groups
+        groups = _joined(groups, *np.unravel_index(shares.argmax(), shares.shape))
+
+
 def link_ratios(links: Floats, groups: Groups) -> Floats:
     """The weight between two groups over what chance would give them; 0 on the diagonal."""
     members = np.eye(groups.max() + 1)[groups]

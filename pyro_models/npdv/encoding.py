@@ -38,7 +38,7 @@ class Encoding:
 
     @classmethod
     def fit(cls, values: Matrix, standardize: bool | Literal["auto"]) -> "Encoding":
-        offset, spread, missing = _moments(values)
+        offset, spread, missing = column_moments(values)
         columns = np.flatnonzero(spread > 0)
         if not len(columns):
             raise InputError("the data is constant: its rows differ only in which cells are missing")
@@ -135,7 +135,7 @@ class Encoding:
         return features
 
 
-def _moments(values: Matrix) -> tuple[Floats, Floats, bool]:
+def column_moments(values: Matrix) -> tuple[Floats, Floats, bool]:
     """Each column's mean and standard deviation, which is exactly 0 if it is constant; and any NaN?"""
     if sparse.issparse(values):
         low, high = (np.ravel(edge.toarray()) for edge in (values.min(0), values.max(0)))

@@ -13,8 +13,8 @@ from pyro_models.npdv.encoding import Encoding
 from pyro_models.npdv.program import Program
 from pyro_models.priors import MixturePrior
 
-ACTIVE_RELEVANCE = 0.1
-ACTIVE_SIGNAL = 0.2
+ACTIVE_RELEVANCE = 0.02
+ACTIVE_SIGNAL = 0.5
 
 
 @dataclass(eq=False)

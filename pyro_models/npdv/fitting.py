@@ -10,8 +10,8 @@ import torch
 from pyro_models.data.dataset import Matrix
 from pyro_models.errors import InputError
 from pyro_models.likelihoods import GaussianLikelihood
-from pyro_models.npdv import rows, running, starting
-from pyro_models.npdv.encoding import Encoding
+from pyro_models.npdv import far_rows, rows, running, starting
+from pyro_models.npdv.encoding import Encoding, column_moments
 from pyro_models.npdv.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
 from pyro_models.npdv.training import Schedule, TrainingPlan
@@ -77,13 +77,21 @@ def fit(
     if resume and checkpoint is None:
         raise InputError("resume needs the checkpoint folder of the unfinished fit")
     _check_room(values.shape[0], settings)
+    likelihood = settings.parts.likelihood or GaussianLikelihood()
+    likelihood.as_real(values)  # Before copies are dropped, so that an error names the user's own row.
     prints = rows.fingerprints(values)
     first, point_of = rows.distinct(prints)
     _check_enough(len(first), len(point_of))
     values = values if len(first) == len(point_of) else values[first]
+    if likelihood.observes_features:
+        values, far = far_rows.drawn_in(values)
+        if len(far):
+            far_rows.warn_of(np.flatnonzero(np.isin(point_of, far)))
 
-    likelihood = settings.parts.likelihood or GaussianLikelihood()
     encoding = Encoding.fit(likelihood.as_real(values), settings.standardize)
+    if not likelihood.observes_features:  # Constant columns come back as they were given.
+        constant = np.setdiff1d(np.arange(values.shape[1]), encoding.columns)
+        encoding.offset[constant] = column_moments(values)[0][constant]
     plan = _plan(settings, *starting.observed(values, encoding, likelihood))
     saved = None
     if checkpoint is not None:

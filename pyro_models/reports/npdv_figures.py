@@ -15,7 +15,7 @@ from pyro_models.npdv import NPDV
 from pyro_models.reports.maps import RAMP, palette, plot_map, scatter
 from pyro_models.reports.npdv_findings import resolutions
 
-ENTROPIES = (1e-4, 1.0)
+ENTROPIES = (1e-2, 1.0)
 MAX_WRITTEN_CELLS, MAX_CLASSES = 600, 200
 
 
@@ -29,7 +29,7 @@ def plot_clusters(ax: Axes, model: NPDV, names: Sequence[str] | None = None, res
 
 
 def plot_entropy(ax: Axes, model: NPDV, resolution: float = 1.0) -> Axes:
-    """The map by assignment entropy, on a log scale since most points have next to none."""
+    """The map by assignment entropy, on a log scale."""
     entropy = model.assignments(resolution)["entropy"].to_numpy().clip(min=ENTROPIES[0])
     return _shaded(ax, model, entropy, LogNorm(*ENTROPIES), "assignment entropy (nats)")
 

@@ -15,6 +15,8 @@ from torch import Tensor
 
 EXACT_LIMIT = {1: 600, 2: 600, 3: 2000}
 MAX_NODES = {1: 2**16, 2: 1024, 3: 48}
+NODES_PER_POINT = 16
+"""With many points the mesh may outgrow MAX_NODES, which keeps the near pairs in proportion to N."""
 SPACING = 0.5
 NEAR = 2.0
 """The radius, in mesh cells, within which a coarse mesh is corrected."""
@@ -31,14 +33,15 @@ def normaliser(points: Tensor) -> tuple[Tensor, Tensor]:
     dims = points.shape[1]
     if len(points) <= EXACT_LIMIT[dims]:
         return _exact(points)
+    most = max(MAX_NODES[dims], 16 * math.ceil((NODES_PER_POINT * len(points)) ** (1 / dims) / 16))
     corner = points.amin(0)
     extent = float((points - corner).max())
     # Spacings and sizes come from short lists, so that the kernel's transform can be reused.
     fine = SPACING / 2 ** min(6, max(0, math.floor(math.log2(32 / max(extent, 1e-6)))))
-    coarse = 1.1 ** math.ceil(math.log(max(extent, 1e-6) / (MAX_NODES[dims] - 4), 1.1))
+    coarse = 1.1 ** math.ceil(math.log(max(extent, 1e-6) / (most - 4), 1.1))
     spacing = max(fine, coarse)
     radius = NEAR * spacing if spacing > SPACING else 0.0
-    nodes = min(next_fast_len(8 * math.ceil((extent / spacing + 4) / 8), real=True), MAX_NODES[dims])
+    nodes = min(next_fast_len(8 * math.ceil((extent / spacing + 4) / 8), real=True), most)
     total, gradient = _on_mesh((points - corner) / spacing, nodes, spacing, radius)
     if radius:
         near_total, near_gradient = _near_pairs(points, radius)

@@ -33,10 +33,8 @@ class TSNE(Visualization):
     neighbourhood, tells them, and pulls neighbours alike so that it does not part them.
 
     It takes more neighbours to surround a point in more dimensions, so with `adaptive` the graph's
-    perplexity is scaled by the intrinsic dimension, from 0.6 to 1.6 times.
-
-    Beyond 10,000 points t-SNE fills a disc, so the attraction is then exaggerated a little throughout, and
-    the layout takes longer.
+    perplexity is scaled by the intrinsic dimension, from 0.6 to 1.6 times. And since t-SNE fills a disc
+    beyond 10,000 points, the attraction in R is then multiplied by (N / 10,000)^(1/4).
     """
 
     target: Tensor
@@ -53,7 +51,7 @@ class TSNE(Visualization):
 
     def setup(self, start: Start) -> None:
         super().setup(start)
-        self._crowding = max(1.0, len(start.latents) / MANY_POINTS) ** 0.25
+        self._crowding = max(1.0, len(start.latents) / MANY_POINTS) ** 0.25 if self.adaptive else 1.0
         self.steps = 10 * round(type(self).steps * self._crowding / 10)
         components = (start.latents * start.spreads)[:, : start.n_components]
         self.register_buffer("target", pad(components, (0, start.n_components - components.shape[1])))

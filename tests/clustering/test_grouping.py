@@ -45,3 +45,9 @@ def test_split_gain_matches_the_closed_forms():
     assert halved(normal) == pytest.approx(-np.log(1 - 2 / np.pi) / 2 - np.log(2), abs=0.01)
     assert halved(uniform) == pytest.approx(0, abs=0.01)
     assert grouping.split_gain(normal - 4, normal + 4) == pytest.approx(np.log(17) / 2 - np.log(2), abs=0.01)
+
+
+def test_the_consensus_is_what_most_votes_agree_on():
+    components = np.repeat(range(4), 3)
+    votes = np.array([[0, 0, 1, 1], [5, 5, 2, 3], [0, 1, 1, 1]])[:, components]
+    assert grouping.consensus(components, votes, 5).tolist() == [0, 0, 1, 1, 2]

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial import procrustes
-from sklearn.datasets import make_blobs
-from sklearn.metrics import adjusted_rand_score
+from scipy.special import expit
+from sklearn.datasets import load_digits, make_blobs
+from sklearn.metrics import adjusted_rand_score, homogeneity_score
 
 from pyro_models import NPDV
 from pyro_models.metrics import doubt_capture, knn_accuracy
@@ -55,18 +57,28 @@ def test_matrix_factorization_recovers_the_latents_shape():
     assert procrustes(latents, model.embedding_)[2] < 0.1 < 0.9 < procrustes(shuffled, model.embedding_)[2]
 
 
-def test_probabilities_fall_between_overlapping_blobs():
+def test_probabilities_follow_the_true_posterior_between_overlapping_blobs():
     Y, classes = make_blobs(500, centers=[[-2.2, 0, 0], [2.2, 0, 0]], random_state=0)
     model = NPDV().fit(Y)
     assert model.n_clusters_ == 2
-    confidence = model.cluster_probabilities_.max(1)
-    assert confidence[abs(Y[:, 0]) < 0.4].mean() < 0.8 < 0.97 < confidence[abs(Y[:, 0]) > 2].mean()
-    assert doubt_capture(confidence, model.labels_, classes) > 0.8
+    ours, true = model.cluster_probabilities_[:, model.labels_[Y[:, 0].argmax()]], expit(4.4 * Y[:, 0])
+    assert abs(ours - true).mean() < abs(true.round() - true).mean()
+    assert doubt_capture(model.cluster_probabilities_.max(1), model.labels_, classes) > 0.8
 
 
 def test_other_resolutions_need_no_refit():
-    Y, _ = make_blobs(300, 10, centers=3, random_state=7)
-    model = NPDV().fit(Y)
-    finer = model.probabilities_at(30).argmax(1)
-    assert finer.max() + 1 > model.n_clusters_
-    assert all(len(set(model.labels_[finer == k])) == 1 for k in set(finer))
+    model = NPDV(schedule=Schedule(warm_up=40, rounds=1)).fit(load_digits().data[:600])
+    coarser, finer = (model.probabilities_at(resolution).argmax(1) for resolution in (0.05, 8))
+    assert coarser.max() + 1 < model.n_clusters_ < finer.max() + 1
+    assert homogeneity_score(model.labels_, finer) > 0.95
+    assert homogeneity_score(coarser, model.labels_) > 0.95
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_code_for_a_missing_value_does_not_ruin_the_other_rows(container):
+    Y, classes = make_blobs(150, 10, centers=3, random_state=7)
+    Y[4, 2], Y[9] = 999_999, -9999
+    with pytest.warns(UserWarning, match=r"2 rows lie over 30 times .* 4, 9 "):
+        model = NPDV(schedule=Schedule(warm_up=40, rounds=1)).fit(container(Y))
+    assert adjusted_rand_score(np.delete(classes, [4, 9]), np.delete(model.labels_, [4, 9])) == 1
+    assert set(model.score_samples(Y).argsort()[:2]) == {4, 9}

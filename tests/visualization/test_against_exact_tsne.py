@@ -115,3 +115,14 @@ def test_a_residual_counts_as_structure_only_if_neighbours_share_it():
     latents = torch.randn(600, 4)
     assert structured_share(torch.randn(600, 200), latents) < 0.05
     assert structured_share((3 * latents @ torch.randn(4, 200)).sin(), latents) > 0.9
+
+
+def test_near_pairs_in_three_dimensions_grow_in_proportion_to_the_points(monkeypatch):
+    radii = []
+    monkeypatch.setattr(
+        repulsion, "_on_mesh", lambda _, nodes, spacing, radius: (radii.append(radius) or 0, 0)
+    )
+    monkeypatch.setattr(repulsion, "_near_pairs", lambda *_: (0, 0))
+    for count in (6000, 48_000):
+        repulsion.normaliser(100 * torch.rand(count, 3))
+    assert 48_000 * radii[1] ** 3 < 1.5 * 6000 * radii[0] ** 3

@@ -2,7 +2,7 @@
 
 const SHADES = 16;
 const MAX_LEGEND = 60;
-const LOWEST_ENTROPY = 1e-4;
+const LOWEST_ENTROPY = 1e-2;
 
 function colourings(fit) {
   return [
