@@ -11,7 +11,7 @@ demo: install
 	$(BIN)/python scripts/fit_npdv.py --dataset digits --out runs/digits
 
 test: install $(VENV)/.oracle
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
