@@ -21,7 +21,7 @@ from pyro_models.data.readers import read_input
 from pyro_models.data.table_features import TableFeaturizer
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
-from pyro_models.reports.npdv_tables import points_table, row_ids
+from pyro_models.reports.npdv_tables import column_names, points_table, row_ids
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
 
@@ -86,7 +86,7 @@ def _imputed_table(model: NPDV, data: Dataset, featurizer: TableFeaturizer) -> p
     if sparse.issparse(data.features):
         raise InputError("--imputed needs a table or a dense array, and this is a sparse matrix")
     filled, std = model.impute(data.features, return_std=True)
-    names = data.feature_names or [f"column {number + 1}" for number in range(filled.shape[1])]
+    names = column_names(data)
     cells = np.char.mod("%.15g", featurizer.inverse_transform(filled))
     gaps = np.isnan(data.features).any(0)
     tables = [

@@ -30,6 +30,7 @@ from pyro_models.reports.npdv_tables import cluster_names, clusters_table, point
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
 
+TABLES = ("points.csv", "clusters.csv")
 HEADLINES = {"knn_accuracy": "10-NN accuracy in the map", "ari": "ARI", "ami": "AMI"}
 
 
@@ -39,6 +40,8 @@ def fit(args: argparse.Namespace) -> None:
     source = args.corpus or args.dataset or args.input.absolute().stem
     out = args.out or Path("runs", f"{source}-seed{args.seed}")
     check_writable(out)
+    if args.input and args.input.resolve() in {(out / name).resolve() for name in TABLES}:
+        raise InputError(f"the results would replace the input {args.input}; choose another --out")
     data = in_own_units(read_data(args), model.likelihood)
 
     loaded = time.monotonic()
@@ -49,13 +52,19 @@ def fit(args: argparse.Namespace) -> None:
             print(f"Saved {out / 'checkpoint'}; add --resume to continue.", file=sys.stderr)
         raise
     seconds = {"reading_seconds": loaded - started, "training_seconds": time.monotonic() - loaded}
-    scores = {
-        "dataset": data.name,
-        "seed": args.seed,
-        "device": str(device),
-        **fit_scores(data, model),
-        **seconds,
-    }
+    run = {"dataset": data.name, "seed": args.seed, "device": str(device), **seconds}
+    try:
+        report(out, data, model, run)
+    except BrokenPipeError:  # Only the closing lines on the terminal were lost.
+        raise
+    except BaseException:
+        save_model(out / "unreported-model", model, data.featurizer)
+        print(f"The fit had finished; its model is in {out / 'unreported-model'}.", file=sys.stderr)
+        raise
+
+
+def report(out: Path, data: Dataset, model: NPDV, run: dict[str, Any]) -> None:
+    scores = run | fit_scores(data, model)
     clusters = clusters_table(data, model)
     with staged(out) as folder:
         write_results(folder, data, model, clusters, scores)

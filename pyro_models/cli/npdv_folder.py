@@ -31,8 +31,9 @@ def model_folder(path: Path) -> Path:
 def load_model(path: Path, args: argparse.Namespace) -> NPDV:
     own = {}
     for role in (role for role in NAMES if getattr(args, role)):
-        kind, options = find_part(role, getattr(args, role))
-        own[role] = build_part(role, getattr(args, role)) if options or role == "kernel" else kind
+        kind, _ = find_part(role, getattr(args, role))
+        called = getattr(args, role).strip().endswith(")")
+        own[role] = build_part(role, getattr(args, role)) if called or role == "kernel" else kind
     return NPDV.load(model_folder(path), getattr(args, "device", "cpu"), **own)
 
 

@@ -57,7 +57,7 @@ def rebuild(role: str, description: Mapping[str, Any], own: Any = None) -> Any:
         hint = name if settings is not None else f"{name}(...)"
         raise InputError(
             f"the model was fitted with a {role} of your own; pass it to load as {role}={hint}, "
-            f"or to the command as --{role} FILE.py:{name}"
+            f"or to the command as --{role} FILE.py:{hint}"
         )
     if own is None and name not in KNOWN:
         raise InputError(f"this release has no {role} {name}; upgrade pyro-npdv")

@@ -13,11 +13,13 @@ from pyro_models.npdv.rows import blocks
 FAR = 30
 KEPT_AT = 5
 """Both are multiples of the distance from the centre within which nine rows in ten lie."""
+FEW_ROWS, FEW_SHARE = 5, 0.02
+"""More far rows than these are a group of their own, and stay where they are."""
 SAMPLE_CELLS = 2**22
 
 
 def drawn_in(values: Matrix) -> tuple[Matrix, NDArray[np.intp]]:
-    """`values` with each far row moved towards the centre, in its own direction; and those rows' numbers.
+    """`values` with the extreme cells of each far row moved towards the centre; and those rows' numbers.
 
     The centre is the columns' median, or the origin for a sparse matrix.
     """
@@ -32,14 +34,16 @@ def drawn_in(values: Matrix) -> tuple[Matrix, NDArray[np.intp]]:
         )
     usual = np.quantile(distances, 0.9, method="lower")
     far = np.flatnonzero((distances > FAR * usual) & np.isfinite(distances) & (usual > 0))
-    if not len(far):
-        return values, far
-    factors = np.ones(len(distances))
-    factors[far] = KEPT_AT * usual / distances[far]
+    if not 0 < len(far) <= max(FEW_ROWS, FEW_SHARE * len(distances)):
+        return values, far[:0]
+    limit, factors = KEPT_AT * usual, np.ones(len(distances))
+    factors[far] = limit / distances[far]
     if sparse.issparse(values):
-        return sparse.csr_array(sparse.diags_array(factors) @ values), far
-    moved = np.array(values)
-    moved[far] = np.nan_to_num(centre) + factors[far, None] * (values[far] - np.nan_to_num(centre))
+        moved = values.copy()
+        moved.data *= np.where(abs(moved.data) > limit, np.repeat(factors, np.diff(moved.indptr)), 1)
+        return moved, far
+    moved, gaps = np.array(values), values[far] - centre
+    moved[far] = np.where(abs(gaps) > limit, centre + factors[far, None] * gaps, values[far])
     return moved, far
 
 

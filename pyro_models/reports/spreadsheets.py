@@ -12,7 +12,9 @@ NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 def write_csv(table: pd.DataFrame, path: str | os.PathLike[str] | TextIO) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers stay as they are."""
     words = table.select_dtypes(exclude=["number", "bool"])
-    safe = table.assign(**{name: _defused(words[name]) for name in words})
+    safe = table.copy()
+    for name in words:
+        safe[name] = _defused(words[name])
     safe.columns = pd.Index(_defused(pd.Series(table.columns)))
     safe.to_csv(path, index=False, float_format="%.9g", errors="backslashreplace", lineterminator="\r\n")
 

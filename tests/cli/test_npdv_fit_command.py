@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from scipy import sparse
 
 from pyro_models import NPDV
+from pyro_models.cli import npdv_fit
 from pyro_models.cli.npdv import fit_main
 from pyro_models.errors import TrainingError
 from pyro_models.npdv.training import TrainingPlan
@@ -111,3 +113,26 @@ def test_help_imports_no_torch():
     )
     assert "--corpus" in imports.stdout
     assert "torch" not in imports.stderr
+
+
+def test_the_input_is_never_replaced_by_the_results(no_training, tmp_path, capsys):
+    np.savetxt(tmp_path / "points.csv", np.eye(5), delimiter=",")
+    assert fit_main(["--input", str(tmp_path / "points.csv"), "--out", str(tmp_path)]) == 1
+    assert "would replace the input" in capsys.readouterr().err
+
+
+def test_a_finished_fit_survives_ctrl_c_while_its_results_are_written(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(npdv_fit, "write_results", interrupt)
+    assert fit_main(["--dataset", "digits", "--limit", "40", "--out", str(tmp_path)]) == 130
+    assert NPDV.load(tmp_path / "unreported-model").embedding_.shape == (40, 2)
+
+
+def test_a_sparse_file_may_have_missing_cells(tmp_path):
+    values = sparse.random(40, 12, density=0.5, format="csr", random_state=0)
+    values.data[3] = np.nan
+    sparse.save_npz(tmp_path / "rows.npz", values)
+    assert fit_main(["--input", str(tmp_path / "rows.npz"), "--out", str(tmp_path / "out")]) == 0
+    assert len(pd.read_csv(tmp_path / "out" / "points.csv").dropna()) == 40

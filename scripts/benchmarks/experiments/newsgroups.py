@@ -31,6 +31,7 @@ def run(data: LabelledSet, cache: ResultCache, seed: int, trials: int, epochs: i
         OURS: cache.run(NPDVMethod(), data, seed),
         "VSB-DVM + t-SNE": cache.run(TunedVSBDVM(OpenTSNE(), trials, epochs), data, seed),
         "t-SNE": cache.run(OpenTSNE(), data, seed),
+        "t-SNE (50 PCs, cosine)": cache.run(OpenTSNE(pcs=50, metric="cosine"), data, seed),
         "PaCMAP": cache.run(PaCMAP(), data, seed),
     }
     rows = [
@@ -45,7 +46,7 @@ def run(data: LabelledSet, cache: ResultCache, seed: int, trials: int, epochs: i
     note = (
         f"{len(data.X):,} posts, {data.X.shape[1]:,} features, seed {seed}. VSB-DVM's time includes its "
         f"tuning: {trials} trial(s) of {epochs} epochs, chosen by the latents' trustworthiness, without "
-        "labels. The others run once, at their defaults."
+        "labels. The others run once, untuned."
     )
     counts = cross_table(np.asarray(results[OURS].output.labels), data.y)
     tables = [
@@ -64,7 +65,7 @@ def cross_table(clusters: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
 def _maps_figure(results: Mapping[str, Result], labels: np.ndarray) -> Figure:
     names, codes = np.unique(labels, return_inverse=True)
     titles = [f"{name}: 10-NN accuracy {result.scores['knn10']:.3f}" for name, result in results.items()]
-    figure, axes = panels(titles, columns=2)
+    figure, axes = panels(titles, columns=3)
     for ax, result in zip(axes, results.values(), strict=True):
         plot_map(ax, np.asarray(result.output.embedding), codes, names=[str(name) for name in names])
     return figure
