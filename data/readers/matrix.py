@@ -22,12 +22,6 @@ def matrix_dataset(values: Matrix, request: Request, names: list[str] | None = N
         if hasattr(values, "check_format"):
             values.check_format(full_check=True)  # SciPy's C code trusts the indices.
         values, note = sparse.csr_matrix(values, dtype=floats), f"Read a sparse matrix of {shape}."
-        if np.isnan(values.data).any():
-            if values.shape[0] * values.shape[1] > 2**27:
-                raise InputError(
-                    "a sparse matrix this large cannot have NaN cells; fill them or drop those rows"
-                )
-            values = values.toarray()
     else:
         values, note = (
             values.reshape(len(values), -1).astype(floats, copy=False),

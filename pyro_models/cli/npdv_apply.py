@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyro_models.cli.npdv_data import say_what_was_read
+from pyro_models.cli.npdv_data import dense_if_gappy, say_what_was_read
 from pyro_models.cli.npdv_folder import load_featurizer, load_model
 from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.data.dataset import Dataset
@@ -34,6 +34,7 @@ def apply(args: argparse.Namespace) -> None:
         raise InputError("--imputed fills the cells of a table, and this model was fitted to text")
     data = read_input(args.input, args.text_column, args.label_column, featurizer=featurizer)
     say_what_was_read(data)
+    data = dense_if_gappy(data)
 
     tables: dict[Path, pd.DataFrame] = {}
     with warnings.catch_warnings():

@@ -3,12 +3,18 @@
 import argparse
 import sys
 import warnings
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
 
 from pyro_models.data import corpora, datasets
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.embedder import embedded
 from pyro_models.data.readers import read_input
 from pyro_models.errors import InputError
+from pyro_models.npdv import NPDV
+from pyro_models.npdv.rows import checked
 from pyro_models.runtime.devices import resolve_device
 
 
@@ -28,7 +34,14 @@ def read_data(args: argparse.Namespace) -> Dataset:
     if args.embedder:
         data = embedded(data, args.embedder, str(resolve_device(getattr(args, "device", "auto"))))
     say_what_was_read(data)
-    return data
+    return dense_if_gappy(data)
+
+
+def dense_if_gappy(data: Dataset) -> Dataset:
+    """The tables and scores take a sparse matrix to be complete."""
+    if not sparse.issparse(data.features) or not np.isnan(data.features.data).any():
+        return data
+    return replace(data, features=checked(NPDV(), data.features, reset=True))
 
 
 def say_what_was_read(data: Dataset) -> None:
