@@ -53,6 +53,7 @@ def unbroken():
 
 def test_a_fit_interrupted_in_every_stage_equals_an_unbroken_one(unbroken, trouble, tmp_path):
     folder, stages = tmp_path / "checkpoint", []
+    handler = signal.getsignal(signal.SIGINT)  # A background job starts with Ctrl-C ignored.
 
     def when(stage, done):
         if stage in ("latents", "map") and done not in (2, 9, 30):
@@ -71,7 +72,7 @@ def test_a_fit_interrupted_in_every_stage_equals_an_unbroken_one(unbroken, troub
     assert attempt == len(stages) - 1
     np.testing.assert_equal(results(model), unbroken)
     assert not folder.exists()
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_a_crash_leaves_the_last_timed_checkpoint(unbroken, trouble, tmp_path, monkeypatch):
