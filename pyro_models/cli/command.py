@@ -4,6 +4,7 @@ import argparse
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
@@ -35,6 +36,11 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="output folder (default: under runs/)")
     parser.add_argument("--seed", type=whole_number(0), default=0, metavar="N", help="default: 0")
     parser.add_argument("--device", default="auto", metavar="D", help="auto (default), cpu, cuda or cuda:N")
+
+
+def handler(module: str, function: str) -> Callable[[argparse.Namespace], None]:
+    """The function is imported only when its command runs, which keeps --help quick."""
+    return lambda args: getattr(import_module(f"pyro_models.cli.{module}"), function)(args)
 
 
 def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:

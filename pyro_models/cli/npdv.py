@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pyro_models.cli import npdv_compare_options, npdv_inspect_options
-from pyro_models.cli.command import Parser, add_run_options, run, whole_number
-from pyro_models.cli.npdv_options import add_columns, add_data_options, add_own_parts, handler, positive
+from pyro_models.cli.command import Parser, add_run_options, handler, run, whole_number
+from pyro_models.cli.npdv_options import add_columns, add_data_options, add_own_parts, positive
 from pyro_models.cli.npdv_parts import NAMES
 
 FIT = "Map and cluster a corpus, a built-in data set or a file of your own."

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pyro_models.cli.command import add_run_options, whole_number
-from pyro_models.cli.npdv_options import add_data_options, handler, positive
+from pyro_models.cli.command import add_run_options, handler, whole_number
+from pyro_models.cli.npdv_options import add_data_options, positive
 from pyro_models.cli.npdv_parts import NAMES
 
 ABOUT = "Fit every pair of some priors and guides to one data set, and set the results side by side."

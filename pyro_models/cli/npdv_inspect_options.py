@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from pyro_models.cli.command import whole_number
-from pyro_models.cli.npdv_options import add_own_parts, handler
+from pyro_models.cli.command import handler, whole_number
+from pyro_models.cli.npdv_options import add_own_parts
 
 ABOUT = "Show a fit's clusters, one cluster, one point or the least certain points, with no refit."
 

@@ -2,16 +2,10 @@
 
 import argparse
 import math
-from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 
 from pyro_models.cli.command import whole_number
 from pyro_models.cli.npdv_parts import NAMES
-
-
-def handler(module: str, function: str) -> Callable[[argparse.Namespace], None]:
-    return lambda args: getattr(import_module(f"pyro_models.cli.{module}"), function)(args)
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:

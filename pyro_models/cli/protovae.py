@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from pyro_models.cli.command import Parser, add_run_options, run, whole_number
+from pyro_models.cli.command import Parser, add_run_options, handler, run, whole_number
 
 DATASETS = (
     "dsprites",
@@ -118,7 +118,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         choices=("quick", "full"),
         help=f"full, the published protocol, takes minutes; default: full from {FULL_SCORES_FROM:,} steps",
     )
-    parser.set_defaults(handler=_fit)
+    parser.set_defaults(handler=handler("protovae_run", "fit"))
 
 
 def _add_score_options(parser: argparse.ArgumentParser) -> None:
@@ -129,7 +129,7 @@ def _add_score_options(parser: argparse.ArgumentParser) -> None:
         "--seed", type=whole_number(0), default=0, metavar="N", help="of the sample; default: 0"
     )
     parser.add_argument("--device", default="auto", metavar="D")
-    parser.set_defaults(handler=_score)
+    parser.set_defaults(handler=handler("protovae_run", "score"))
 
 
 def _not_negative(text: str) -> float:
@@ -146,15 +146,3 @@ def _assignment(text: str) -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE: {text!r}")
     return name.replace("-", "_"), value
-
-
-def _fit(args: argparse.Namespace) -> None:
-    from pyro_models.cli.protovae_run import fit
-
-    fit(args)
-
-
-def _score(args: argparse.Namespace) -> None:
-    from pyro_models.cli.protovae_run import score
-
-    score(args)
