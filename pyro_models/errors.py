@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training cannot go on. The message names the term or the step at fault."""
+
+
+class OutOfMemoryError(TrainingError):
+    """An allocation failed. The message names the option to lower."""

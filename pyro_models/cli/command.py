@@ -1,9 +1,11 @@
 """What every command shares: one-line errors, and the options of a fit."""
 
 import argparse
+import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
@@ -39,8 +41,27 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def handler(module: str, function: str) -> Callable[[argparse.Namespace], None]:
-    """The function is imported only when its command runs, which keeps --help quick."""
-    return lambda args: getattr(import_module(f"pyro_models.cli.{module}"), function)(args)
+    """The function is imported only when its command runs, which keeps --help quick.
+
+    Under torchrun only a `fit` runs. It must leave writing files to the rank for which `writes()` holds.
+    """
+
+    def call(args: argparse.Namespace) -> None:
+        from pyro_models.runtime.distributed import world_size, writes
+
+        if function != "fit" and world_size() > 1:
+            raise InputError("only fit is shared among processes; run this command without torchrun")
+        with nullcontext() if writes() else _silence():
+            getattr(import_module(f"pyro_models.cli.{module}"), function)(args)
+
+    return call
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """An error is still shown, after the block, since the other ranks may not have met it."""
+    with Path(os.devnull).open("w", encoding="utf-8") as sink, redirect_stdout(sink), redirect_stderr(sink):
+        yield
 
 
 def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:

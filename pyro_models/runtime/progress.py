@@ -6,14 +6,17 @@ from contextlib import contextmanager
 from rich import progress
 from rich.console import Console
 
+from pyro_models.runtime.distributed import writes
+
 
 @contextmanager
 def progress_bar(title: str, total: int, *, show: bool, done: int = 0) -> Iterator[Callable[[str], None]]:
     """Yield `advance(status)`, to be called once a step.
 
     The bar goes to standard error. Where that is no terminal, a plain line marks each tenth instead.
+    Under torchrun only rank 0 shows it.
     """
-    console = Console(stderr=True)
+    console, show = Console(stderr=True), show and writes()
     bar = progress.Progress(
         progress.TextColumn(title, markup=False),
         progress.BarColumn(bar_width=24),

@@ -218,6 +218,7 @@ def test_misuse_is_explained(tiny, images):
         tiny().fit(images).inverse_transform(np.zeros((3, 5)))
 
 
+@pytest.mark.cuda
 def test_a_model_trained_on_cuda_loads_on_the_cpu(tiny, images, objective, cuda, tmp_path):
     model = tiny(objective=objective, device=cuda).fit(images)
     model.fit_disco(images, protovae.DisCo(steps=2, queries=2)).save(tmp_path)

@@ -1,0 +1,132 @@
+"""One fit in several processes, started by torchrun. Without torchrun, one process is rank 0 of 1."""
+
+import os
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch import Tensor, distributed
+
+from pyro_models.errors import TrainingError
+
+_CPU = torch.device("cpu")
+
+
+def rank() -> int:
+    return distributed.get_rank() if _has_group() else _from_torchrun("RANK", 0)
+
+
+def world_size() -> int:
+    return distributed.get_world_size() if _has_group() else _from_torchrun("WORLD_SIZE", 1)
+
+
+def local_rank() -> int:
+    """This process's number on its own machine, which is also its GPU's."""
+    return _from_torchrun("LOCAL_RANK", 0)
+
+
+def writes() -> bool:
+    """Whether this process is the one that prints and writes files."""
+    return rank() == 0
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """The processes of a fit; `Ranks()` is one alone. All must call the same methods in the same order."""
+
+    rank: int = 0
+    size: int = 1
+    device: torch.device = _CPU
+
+    @property
+    def writes(self) -> bool:
+        return self.rank == 0
+
+    def share(self, rows: Tensor) -> Tensor:
+        """This rank's consecutive part of `rows`. The parts' lengths differ by at most 1."""
+        return rows if self.size == 1 else rows.tensor_split(self.size)[self.rank]
+
+    def sum(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        """Each tensor summed over the ranks, in one exchange. Take no gradient through the results."""
+        if self.size == 1:
+            return tensors
+        flat = torch.cat([tensor.detach().flatten() for tensor in tensors])
+        distributed.all_reduce(flat)
+        pieces = flat.split([tensor.numel() for tensor in tensors])
+        return tuple(piece.view(t.shape).to(t.dtype) for piece, t in zip(pieces, tensors, strict=True))
+
+    def any(self, *flags: bool) -> tuple[bool, ...]:
+        """Each flag, true if it is on any rank: so all stop or save at the same step. Waits for all ranks."""
+        if self.size == 1:
+            return flags
+        (counts,) = self.sum(torch.tensor(flags, dtype=torch.int32, device=self.device))
+        return tuple(counts.bool().tolist())
+
+    def broadcast(self, *tensors: Tensor) -> None:
+        """Overwrite every rank's tensors with rank 0's."""
+        for tensor in tensors if self.size > 1 else ():
+            sent = tensor.detach().contiguous()
+            distributed.broadcast(sent, 0)
+            tensor.detach().copy_(sent)
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[Ranks]:
+    """Join torchrun's other processes for the block. A process group that exists is used, and is kept."""
+    ranks = Ranks(rank(), world_size(), device)
+    if ranks.size == 1 or _has_group():
+        yield ranks
+        return
+    on_gpu, hook = device.type == "cuda", sys.excepthook
+    with torch.cuda.device(device if on_gpu else -1):
+        distributed.init_process_group(
+            "nccl" if on_gpu else "gloo",
+            store=distributed.PrefixStore(_fresh_prefix(ranks), _store()),
+            rank=ranks.rank,
+            world_size=ranks.size,
+            device_id=device if on_gpu else None,
+        )
+        try:
+            yield ranks
+        except RuntimeError as error:
+            if "by peer" not in str(error):
+                raise
+            raise TrainingError("training stopped: another process of this run has ended") from error
+        finally:
+            distributed.destroy_process_group()
+            sys.excepthook = hook  # which `init_process_group` replaces
+
+
+@cache
+def _store() -> distributed.Store:
+    store, _, _ = next(distributed.rendezvous("env://"))
+    return store
+
+
+def _fresh_prefix(ranks: Ranks) -> str:
+    """A new name that all ranks agree on. The store outlives a fit or a restart, and keeps old addresses."""
+    store, token = _store(), uuid.uuid4().hex
+    if ranks.rank:
+        store.set(f"question/{ranks.rank}", token)
+        prefix = store.get(f"answer/{token}").decode()
+        store.add(f"heard/{prefix}", 1)
+        return prefix
+    while store.add(f"heard/{token}", 0) < ranks.size - 1:
+        for other in range(1, ranks.size):
+            store.set(f"answer/{store.get(f'question/{other}').decode()}", token)
+        time.sleep(0.01)
+    return token
+
+
+def _has_group() -> bool:
+    return distributed.is_available() and distributed.is_initialized()
+
+
+def _from_torchrun(name: str, alone: int) -> int:
+    # Job schedulers set RANK and WORLD_SIZE too, for jobs that share nothing.
+    return int(os.environ[name]) if "TORCHELASTIC_RUN_ID" in os.environ else alone
