@@ -32,6 +32,13 @@ METHODS = (
 PRESETS = ("paper", "literal", "cpu", "dsprites", "3dshapes", "mpi3d", "celeba")
 FULL_SCORES_FROM = 40_000
 """A run of this many steps is worth the minutes that the full protocol takes."""
+GPU_SWITCHES = {
+    "resident": "keep all the images on the device, if they fit",
+    "fused": "Adam in one kernel",
+    "bf16": "run the networks in bfloat16",
+    "compile": "pass the networks through torch.compile",
+    "graph": "replay each step's gradient as a CUDA graph",
+}
 
 _FIT = "Train ProtoVAE or a baseline on images, score it, and draw its figures."
 
@@ -117,6 +124,17 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         "--scores",
         choices=("quick", "full"),
         help=f"full, the published protocol, takes minutes; default: full from {FULL_SCORES_FROM:,} steps",
+    )
+
+    gpu = parser.add_argument_group("for a GPU", "None of these has run on one yet, so all are off.")
+    for name, about in GPU_SWITCHES.items():
+        gpu.add_argument(f"--{name}", action="store_true", help=about)
+    gpu.add_argument(
+        "--read-every",
+        type=whole_number(1, 10_000),
+        default=1,
+        metavar="N",
+        help="steps between two looks at the losses, each of which waits for the device; default: 1",
     )
     parser.set_defaults(handler=handler("protovae_run", "fit"))
 

@@ -71,6 +71,8 @@ def choose_stages(args: argparse.Namespace) -> tuple[ProtoVAE, DisCo | None]:
         raise InputError("--base goes with --method disco, and with no option that sets up a first stage")
     if args.steps:
         changes["max_steps"] = args.steps
+    options = {field.name: getattr(args, field.name) for field in fields(protovae.Acceleration)}
+    changes["acceleration"] = protovae.Acceleration(**options)
     return preset.estimator(
         objective, **changes, device=args.device, random_state=args.seed, verbose=True
     ), disco

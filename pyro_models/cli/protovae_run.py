@@ -22,6 +22,7 @@ from pyro_models.reports.protovae_figures import FIGURES, save_figures
 from pyro_models.reports.protovae_page import write_report
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
+from pyro_models.runtime.distributed import writes
 
 PROTOCOLS = {"quick": metrics.QUICK, "full": metrics.FULL}
 
@@ -32,7 +33,8 @@ def fit(args: argparse.Namespace) -> None:
     out = args.out or Path("runs", f"{source}-{args.method}-{args.preset}-seed{args.seed}")
     model, disco = choose_stages(args)
     device = resolve_device(args.device)
-    check_writable(out)
+    if writes():
+        check_writable(out)
     first, second = (
         Checkpoints(out / name, args.resume, args.checkpoint_seconds)
         for name in ("checkpoint", "checkpoint-disco")
@@ -50,6 +52,8 @@ def fit(args: argparse.Namespace) -> None:
             model.fit(images, checkpoints=first, monitor=monitor)
         if disco:
             model.fit_disco(images, disco, checkpoints=second)
+        if not writes():
+            return
         trained = time.monotonic()
         protocol = PROTOCOLS[args.scores or ("full" if model.max_steps >= FULL_SCORES_FROM else "quick")]
         if images.grid is not None:

@@ -1,6 +1,7 @@
 """ProtoVAE: a VAE that a prototypical network disentangles, and the baselines of its paper."""
 
 from pyro_models.protovae import presets
+from pyro_models.protovae.acceleration import Acceleration
 from pyro_models.protovae.baselines import AnnealedVAE, BetaTCVAE, BetaVAE, FactorVAE, PlainVAE
 from pyro_models.protovae.checkpoints import Checkpoints
 from pyro_models.protovae.disco import DisCo
@@ -14,6 +15,7 @@ from pyro_models.protovae.prototypical import Prototypical
 from pyro_models.protovae.trainer import Monitor
 
 __all__ = [
+    "Acceleration",
     "AmortisedGuide",
     "AnnealedVAE",
     "Architecture",

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import NamedTuple
 
+import pyro.distributions as dist
 import torch
 from pyro import poutine
 from torch import Tensor, nn
+from torch.distributions import Distribution
 
 from pyro_models.data.images import conform
 from pyro_models.errors import InputError
@@ -31,6 +33,13 @@ class Parts(NamedTuple):
     guide: AmortisedGuide | None = None
 
 
+class _StandardNormal(StandardNormal):
+    """A scale given as a number is copied from the host at every step, which a CUDA graph cannot do."""
+
+    def forward(self) -> Distribution:
+        return dist.Independent(dist.Normal(self.zero, torch.ones_like(self.zero)), 1)
+
+
 class Autoencoder(nn.Module):
     """Every network of a fit. The parts are copied, so the user's own objects are never trained."""
 
@@ -44,7 +53,7 @@ class Autoencoder(nn.Module):
             return own.decoder or ConvDecoder(sizes.image, inputs, sizes.architecture)
 
         local = own.guide or DiagonalGuide(own.encoder or ConvEncoder(*sizes))
-        prior = own.prior or StandardNormal()
+        prior = own.prior or _StandardNormal()
         if isinstance(prior, Prior):
             prior.setup(_no_data(sizes.latent_dim, device))
         decoder = objective.decoder(build_decoder, sizes.latent_dim)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import pyro
 from torch import Tensor, nn
@@ -34,6 +35,8 @@ class BetaVAE(Objective):
 @dataclass(frozen=True)
 class AnnealedVAE(Objective):
     """gamma |KL - C| in place of the KL; C rises during the first third (Burgess et al. 2018)."""
+
+    scheduled: ClassVar[bool] = True
 
     capacity: float = 25.0
     gamma: float = 1000.0
@@ -82,4 +85,5 @@ class FactorPenalty(nn.Module):
         self.discriminator = Discriminator(sizes.latent_dim, widths, permute_latents, rate, betas=(0.5, 0.9))
 
     def forward(self, vae: VAEPass) -> None:
-        pyro.factor("total_correlation", -self.gamma * losses.log_ratio(self.discriminator.frozen(vae.z)))
+        odds = vae.run(self.discriminator.frozen, vae.z)
+        pyro.factor("total_correlation", -self.gamma * losses.log_ratio(odds))

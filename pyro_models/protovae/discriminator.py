@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pyro_models.protovae import losses
+from pyro_models.protovae.acceleration import Runner
 from pyro_models.protovae.networks import LEAK
 
 
@@ -39,7 +40,8 @@ class Discriminator(nn.Module):
         odds: Tensor = torch.func.functional_call(self, weights, (z,))
         return odds
 
-    def loss(self, z: Tensor) -> Tensor:
+    def loss(self, z: Tensor, run: Runner | None = None) -> Tensor:
         """Eq. 9, whose gradient does not reach the encoder."""
         z = z.detach()
-        return losses.discrimination(*self(torch.stack([z, self.other_class(z)])))
+        odds: Tensor = (run or Runner())(self, torch.stack([z, self.other_class(z)], dim=1))
+        return losses.discrimination(*odds.unbind(1))

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from pyro_models.data.images import ArrayImages, ImageSet, PixelFormat, Shape, conform, shrunk
 from pyro_models.errors import InputError
 from pyro_models.protovae import settings
+from pyro_models.protovae.acceleration import Acceleration
 from pyro_models.protovae.autoencoder import Autoencoder, Parts, place
 from pyro_models.protovae.checkpoints import Checkpoints
 from pyro_models.protovae.disco import DisCo, DisCoNetworks
@@ -28,15 +29,19 @@ from pyro_models.protovae.networks import Architecture
 from pyro_models.protovae.objective import Objective, Sizes
 from pyro_models.protovae.plans import DisCoPlan, VAEPlan
 from pyro_models.protovae.prototypical import Prototypical
+from pyro_models.protovae.stages import vae_stage
 from pyro_models.protovae.trainer import Monitor, Trainer
 from pyro_models.runtime.devices import resolve_device
+from pyro_models.runtime.distributed import joined, writes
 from pyro_models.runtime.history import History
+from pyro_models.runtime.memory import memory_advice
 from pyro_models.runtime.options import check_not_negative, check_whole
 from pyro_models.runtime.seeding import seeded
 from pyro_models.runtime.storage import load_folder, save_folder
 
 Images = ImageSet | ArrayLike | Tensor
 MAX_LATENTS, MAX_SIDE, MAX_BATCH = 256, 512, 8192
+SIZES = "batch_size (--batch-size), or else image_size (--image-size) or latent_dim (--latent-dim)"
 
 
 class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -45,7 +50,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     The defaults are the paper's for dSprites, and need a GPU; `presets.CPU.estimator()` suits a laptop.
     Images larger than `image_size` a side are shrunk in proportion. `objective` is `Prototypical()`
     unless a baseline is given. docs/protovae.md says what an `encoder`, `decoder`, `prior` or `guide`
-    of your own must do.
+    of your own must do, and what `acceleration` offers on a GPU. Under torchrun, all ranks call `fit`.
 
     After `fit`: `model_` and `guide_` (the Pyro program), `latent_kl_` (d,), `history_`, and
     `monitored_`, which holds what a `Monitor` returned.
@@ -65,16 +70,18 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         batch_size: int = 128,
         learning_rate: float = 1e-4,
         image_size: int = 64,
+        acceleration: Acceleration | None = None,
         device: str | torch.device = "auto",
         random_state: int = 0,
         verbose: bool = False,
     ) -> None:
         self.latent_dim, self.max_steps = latent_dim, max_steps
-        self.objective, self.architecture = objective, architecture
+        self.objective, self.architecture, self.acceleration = objective, architecture, acceleration
         self.encoder, self.decoder, self.prior, self.guide = encoder, decoder, prior, guide
         self.batch_size, self.learning_rate, self.image_size = batch_size, learning_rate, image_size
         self.device, self.random_state, self.verbose = device, random_state, verbose
 
+    @memory_advice(SIZES)
     def fit(
         self,
         images: Images,
@@ -96,10 +103,13 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             warnings.warn(message, stacklevel=2)
         described = settings.describe(self.get_params(deep=False), *self._choices())
         decisive = {name: value for name, value in described.items() if name != "max_steps"}
-        batches = Minibatches(data, vae.sizes.image, self.batch_size, self.random_state, vae.device)
-        plan = VAEPlan(vae, batches, int(self.max_steps), self.learning_rate)
-        trainer = Trainer(vae, self.random_state, self.verbose, checkpoints, monitor)
-        run = trainer.train(plan, "Training", {"data": fingerprint(data), **decisive})
+        seed, device = self.random_state, vae.device
+        with vae_stage(self.acceleration, self._choices()[0], device) as runner:
+            options = runner.options
+            batches = Minibatches(data, vae.sizes.image, self.batch_size, seed, device, options.resident)
+            plan = VAEPlan(vae, batches, int(self.max_steps), self.learning_rate, runner)
+            trainer = Trainer(vae, seed, self.verbose, checkpoints, monitor, runner.ranks, options.read_every)
+            run = trainer.train(plan, "Training", {"data": fingerprint(data), **decisive})
 
         with torch.no_grad(), seeded(self.random_state, vae.device):
             self.latent_kl_ = vae.latent_kl(sample).cpu().numpy()
@@ -109,6 +119,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.pixel_format_ = data.format if isinstance(data, ArrayImages) else PixelFormat("float32", 1.0, 3)
         return self
 
+    @memory_advice("DisCo's queries (--set queries=N)")
     def fit_disco(self, images: Images, disco: DisCo, *, checkpoints: Checkpoints | None = None) -> Self:
         """Train DisCo on the fitted, frozen decoder. From then on `transform` gives its encoder's output."""
         data, vae = self._as_set(images), deepcopy(self.networks_)
@@ -117,10 +128,10 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         decisive = {"data": fingerprint(data), "decoder": f"{weights:.6g}", "seed": int(self.random_state)}
         networks = self._add_disco(vae, disco)
         batches = Minibatches(data, vae.sizes.image, 4 * disco.queries, self.random_state, vae.device)
-        trainer = Trainer(vae, self.random_state, self.verbose, checkpoints)
-        run = trainer.train(
-            DisCoPlan(vae, networks, batches), "DisCo", decisive | asdict(disco) | {"steps": None}
-        )
+        plan = DisCoPlan(vae, networks, batches)
+        with joined(vae.device) as ranks:
+            trainer = Trainer(vae, self.random_state, self.verbose, checkpoints, ranks=ranks)
+            run = trainer.train(plan, "DisCo", decisive | asdict(disco) | {"steps": None})
 
         with torch.no_grad():
             sample = _sample(data, vae)
@@ -160,6 +171,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self.networks_.guide
 
     def save(self, folder: str | os.PathLike[str]) -> None:
+        """Under torchrun only rank 0 writes."""
         check_is_fitted(self)
         disco = self.networks_.disco
         config = {
@@ -170,7 +182,8 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             "latent_kl": self.latent_kl_.tolist(),
             "histories": [self.history_, self.monitored_, self.disco_history_],
         }
-        save_folder(folder, "ProtoVAE", config, self.networks_.state_dict())
+        if writes():
+            save_folder(folder, "ProtoVAE", config, self.networks_.state_dict())
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], device: str | torch.device = "auto", **own: Any) -> Self:
@@ -201,6 +214,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_whole("random_state", self.random_state, 0, 2**32 - 1)
         check_not_negative("learning_rate", self.learning_rate)
         kinds = {"objective": Objective, "architecture": Architecture, "guide": AmortisedGuide}
+        kinds["acceleration"] = Acceleration
         for name, kind in (dict.fromkeys(Parts._fields, nn.Module) | kinds).items():
             if not isinstance(value := getattr(self, name), kind | None):
                 raise InputError(f"{name} must be an instance of {kind.__name__} or None, not {value!r}")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import pyro
 import torch
@@ -18,6 +18,8 @@ RADIUS, PERIOD = 30.0, 10.0
 
 @dataclass(frozen=True)
 class GroupifiedFactorVAE(FactorVAE):
+    scheduled: ClassVar[bool] = True
+
     weight: float = 1.0
     warm_up: float = 0.1
     """The share of training before the group terms start."""

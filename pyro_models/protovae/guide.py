@@ -37,8 +37,15 @@ class DiagonalGuide(AmortisedGuide):
         self.encoder = encoder
 
     def posterior(self, images: Tensor) -> Distribution:
-        loc, scale = self.encoder(images)
-        return dist.Normal(loc, scale).to_event(1)  # type: ignore[no-any-return]
+        return _normals(*self.encoder(images))
+
+    def forward(self, batch: Batch) -> None:
+        with batch.plate():
+            pyro.sample("z", _normals(*batch.run(self.encoder, batch.images)))  # type: ignore[arg-type]
+
+
+def _normals(loc: Tensor, scale: Tensor) -> Distribution:
+    return dist.Normal(loc, scale).to_event(1)  # type: ignore[no-any-return]
 
 
 class PriorSitesGuide(nn.Module):

@@ -2,6 +2,8 @@
 
 import hashlib
 import math
+import warnings
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -10,31 +12,65 @@ from torch import Tensor
 from pyro_models.data.images import ImageSet, Shape, conform
 
 RESIDENT_PIXELS = 2**23
-"""A set of up to this many values is resized once and kept on the device."""
+"""A set of up to this many values is always resized once and kept on the device."""
+CPU_ROOM = 2**31
+"""The bytes that a larger set may take when asked to stay on a CPU. On a GPU, half of what is free."""
 
 
 class Minibatches:
     """Each epoch is a fresh shuffle, cut into whole batches."""
 
-    def __init__(self, images: ImageSet, shape: Shape, size: int, seed: int, device: torch.device) -> None:
+    def __init__(
+        self,
+        images: ImageSet,
+        shape: Shape,
+        size: int,
+        seed: int,
+        device: torch.device,
+        resident: bool = False,
+    ) -> None:
         self.images, self.shape, self.seed, self.device = images, shape, seed, device
         self.size = min(size, len(images))
         small = len(images) * math.prod(shape) <= RESIDENT_PIXELS
-        self._resident = self._read(None) if small else None
-        self._epoch, self._order = -1, np.empty(0, np.int64)
+        self._resident = torch.cat([*self._pieces()]) if small else self._stored() if resident else None
+        self._epoch, self._order, self._order_on_device = -1, torch.empty(0), torch.empty(0)
 
     def draw(self, step: int) -> tuple[Tensor, Tensor]:
         """The images (B, C, H, W) and their indices (B,) for a step, counted from 0."""
         epoch, position = divmod(step, len(self.images) // self.size)
         if epoch != self._epoch:
-            self._epoch = epoch
-            self._order = np.random.default_rng([self.seed, epoch]).permutation(len(self.images))
-        indices = torch.from_numpy(self._order[position * self.size :][: self.size])
-        on_device = indices.to(self.device)
-        return self._read(indices) if self._resident is None else self._resident[on_device], on_device
+            order = np.random.default_rng([self.seed, epoch]).permutation(len(self.images))
+            self._epoch, self._order = epoch, torch.from_numpy(order)
+            self._order_on_device = self._order.to(self.device)
+        places = slice(position * self.size, (position + 1) * self.size)
+        indices = self._order_on_device[places]
+        if self._resident is None:
+            return torch.cat([*self._pieces(self._order[places])]), indices
+        images = self._resident.index_select(0, indices)
+        return images if images.is_floating_point() else images / 255, indices
 
-    def _read(self, indices: Tensor | None) -> Tensor:
-        return torch.cat([conform(piece, self.shape) for piece in self.images.batches(self.device, indices)])
+    def _pieces(self, indices: Tensor | None = None) -> Iterator[Tensor]:
+        return (conform(piece, self.shape) for piece in self.images.batches(self.device, indices))
+
+    def _stored(self) -> Tensor | None:
+        """All the images, as bytes if that loses nothing."""
+        room = torch.cuda.mem_get_info(self.device)[0] // 2 if self.device.type == "cuda" else CPU_ROOM
+        for dtype in (torch.uint8, torch.float32):
+            fits = len(self.images) * math.prod(self.shape) * dtype.itemsize <= room
+            if fits and (stored := self._stored_as(dtype)) is not None:
+                return stored
+        warnings.warn(f"the images do not fit on {self.device}, so each batch is read in turn", stacklevel=2)
+        return None
+
+    def _stored_as(self, dtype: torch.dtype) -> Tensor | None:
+        stored, start = torch.empty(len(self.images), *self.shape, dtype=dtype, device=self.device), 0
+        for piece in self._pieces():
+            values = (255 * piece).round() if dtype == torch.uint8 else piece
+            if dtype == torch.uint8 and not torch.equal(values / 255, piece):
+                return None
+            stored[start : start + len(piece)] = values
+            start += len(piece)
+        return stored
 
 
 def some_indices(images: ImageSet, count: int) -> Tensor:

@@ -1,7 +1,8 @@
 """The Pyro model: a VAE, and then one `pyro.factor` for each further term of the objective."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 import pyro
 import pyro.distributions as dist
@@ -10,6 +11,7 @@ from pyro import poutine
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
+from pyro_models.protovae.acceleration import Runner
 from pyro_models.protovae.divergence import kl_per_image, kl_per_latent
 
 
@@ -22,9 +24,11 @@ class Batch:
     total: int
     progress: float = 1.0
     """The share of training done, for objectives with a schedule."""
+    run: Runner = field(default_factory=Runner)
+    """Calls a network: in training perhaps compiled, in bfloat16, or shared among processes."""
 
     def plate(self) -> pyro.plate:
-        return pyro.plate("images", self.total, subsample=self.indices, dim=-1)
+        return pyro.plate("images", self.total, subsample=self.indices, dim=-1, device=self.indices.device)
 
 
 class VAEModel(nn.Module):
@@ -43,14 +47,14 @@ class VAEModel(nn.Module):
         prior = self.prior()
         with batch.plate():
             z = pyro.sample("z", prior)
-            logits = self.decoder(z)
+            logits = batch.run(self.decoder, z)
             # Grey levels are scored by cross-entropy, as in the paper, though not in Bernoulli's support.
             pyro.sample("x", dist.Bernoulli(logits=logits, validate_args=False).to_event(3), obs=batch.images)
 
         # Each penalty is a mean over the batch, so it is scaled to the data set as the plate's sites are.
         with poutine.scale(scale=batch.total):
             posterior = self.encode(batch.images) if posterior is None else posterior
-            self.penalty(VAEPass(self, prior, posterior, z, logits, batch.progress))
+            self.penalty(VAEPass(self, prior, posterior, z, logits, batch.progress, batch.run))
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class VAEPass:
     z: Tensor
     logits: Tensor
     progress: float
+    run: Runner = field(default_factory=Runner)
 
     def kl(self) -> Tensor:
         """The batch's mean KL, a scalar."""
@@ -73,10 +78,10 @@ class VAEPass:
         return kl_per_latent(self.posterior, self.prior)
 
     def decode(self, z: Tensor) -> Tensor:
-        return mean_images(self.model.decoder, z)
+        return mean_images(partial(self.run, self.model.decoder), z)
 
 
-def mean_images(decoder: nn.Module, z: Tensor) -> Tensor:
+def mean_images(decoder: Callable[[Tensor], Tensor], z: Tensor) -> Tensor:
     """E[x | z] for latents (..., d), of shape (..., C, H, W)."""
     return torch.unflatten(pixel_means(decoder(z.flatten(end_dim=-2))), 0, z.shape[:-1])
 

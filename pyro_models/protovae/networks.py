@@ -56,6 +56,8 @@ class ConvDecoder(nn.Module):
         widths, hidden, patch = architecture.decoder_widths, architecture.hidden, architecture.patch
         self.shape = shape
         coarse = (widths[0], *_coarse_size(shape, patch * 2 ** len(widths)))
+        self.patch = patch
+        self.crops = any(side % (patch * 2 ** len(widths)) for side in shape[1:])
         layers = [nn.Linear(latent_dim, hidden), _leaky(), nn.Linear(hidden, math.prod(coarse))]
         self.dense = nn.Sequential(*layers, _leaky(), nn.Unflatten(-1, coarse))
         self.upsample = nn.Sequential()
@@ -99,15 +101,23 @@ class ConvTrunk(nn.Module):
         hidden, patch = architecture.hidden, architecture.patch
         stride = patch * 2 ** len(widths)
         rows, columns = _coarse_size(shape, stride)
-        self.padding = (0, columns * stride - width, 0, rows * stride - height)
+        self.patch, self.padding = patch, (0, columns * stride - width, 0, rows * stride - height)
         self.layers = nn.Sequential(nn.PixelUnshuffle(patch) if patch > 1 else nn.Identity())
         for narrow, wide in pairwise((channels * patch**2, *widths)):
             self.layers.extend([nn.Conv2d(narrow, wide, 4, stride=2, padding=1), _leaky()])
         self.layers.extend([nn.Flatten(), nn.Linear(widths[-1] * rows * columns, hidden), _leaky()])
 
     def forward(self, images: Tensor) -> Tensor:
-        features: Tensor = self.layers(functional.pad(images, self.padding) if any(self.padding) else images)
+        features: Tensor = self.layers(self._padded(images))
         return features
+
+    def patches(self, images: Tensor) -> Tensor:
+        """What the first convolution sees."""
+        patches: Tensor = self.layers[0](self._padded(images))
+        return patches.contiguous(memory_format=torch.channels_last)
+
+    def _padded(self, images: Tensor) -> Tensor:
+        return functional.pad(images, self.padding) if any(self.padding) else images
 
 
 def _coarse_size(shape: Shape, stride: int) -> tuple[int, int]:

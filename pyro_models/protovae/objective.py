@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from torch import nn
 
@@ -22,6 +22,9 @@ class Sizes(NamedTuple):
 @dataclass(frozen=True)
 class Objective:
     """The plain ELBO. A subclass holds its hyperparameters as fields, and overrides one of two methods."""
+
+    scheduled: ClassVar[bool] = False
+    """Whether the terms read `vae.progress`, which a CUDA graph cannot replay."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -1,6 +1,7 @@
 """Training plans: the optimisers of a stage, and how one step's gradients are computed."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Protocol
 
 import torch
@@ -9,10 +10,13 @@ from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor, nn
 
 from pyro_models.errors import InputError
+from pyro_models.protovae.acceleration import Runner
 from pyro_models.protovae.autoencoder import Autoencoder
+from pyro_models.protovae.averaging import averaged
 from pyro_models.protovae.disco import DisCoNetworks
 from pyro_models.protovae.discriminator import Discriminator
 from pyro_models.protovae.divergence import kl_per_image
+from pyro_models.protovae.graphs import GraphedGradients
 from pyro_models.protovae.guide import VAEGuide
 from pyro_models.protovae.minibatches import Minibatches
 from pyro_models.protovae.model import Batch, VAEModel
@@ -46,23 +50,54 @@ def loss_terms(model: VAEModel, guide: VAEGuide, batch: Batch) -> tuple[dict[str
 class VAEPlan:
     """Adam on the program's objective, and a separate Adam for each discriminator on its own loss."""
 
-    def __init__(self, vae: Autoencoder, batches: Minibatches, steps: int, learning_rate: float) -> None:
-        self.vae, self.batches, self.steps = vae, batches, steps
+    def __init__(
+        self,
+        vae: Autoencoder,
+        batches: Minibatches,
+        steps: int,
+        learning_rate: float,
+        run: Runner | None = None,
+    ) -> None:
+        self.vae, self.batches, self.steps, self.run = vae, batches, steps, run or Runner()
+        ranks, options = self.run.ranks, self.run.options
+        if batches.size < ranks.size:
+            raise InputError(f"a batch of {batches.size} images cannot be shared by {ranks.size} processes")
         self.trained: nn.Module = vae
         self.discriminators = [part for part in vae.modules() if isinstance(part, Discriminator)]
         adversarial = {weight for part in self.discriminators for weight in part.parameters()}
+        own = [weight for weight in vae.parameters() if weight not in adversarial]
         self.optimisers = [
-            _adam((weight for weight in vae.parameters() if weight not in adversarial), learning_rate),
-            *(_adam(part.parameters(), part.learning_rate, part.betas) for part in self.discriminators),
+            _adam(own, learning_rate, options.fused),
+            *(_adam(d.parameters(), d.learning_rate, options.fused, d.betas) for d in self.discriminators),
         ]
+        self._objective = averaged(partial(_objective, vae), own, ranks)
+        self._adversaries = [
+            averaged(partial(_discrimination, part), part.parameters(), ranks) for part in self.discriminators
+        ]
+        self._graph = GraphedGradients(self._gradients, list(vae.parameters())) if options.graph else None
 
     def gradients(self, step: int) -> dict[str, Tensor]:
-        batch = Batch(*self.batches.draw(step), len(self.batches.images), progress=step / self.steps)
-        terms, z = loss_terms(self.vae.model, self.vae.guide, batch)
-        terms["loss"] = _backward(terms.values())
-        if self.discriminators:
-            terms["discriminator"] = _backward(part.loss(z) for part in self.discriminators)
-        return terms
+        batch = Batch(*self.batches.draw(step), len(self.batches.images), step / self.steps, self.run)
+        return (self._graph or self._gradients)(batch)
+
+    def _gradients(self, batch: Batch) -> dict[str, Tensor]:
+        loss, terms, z = self._objective(batch)
+        loss.backward()
+        terms["loss"] = loss
+        for adversary in self._adversaries:
+            (loss,) = adversary(z, self.run)
+            loss.backward()
+            terms["discriminator"] = terms.get("discriminator", 0) + loss
+        return {name: term.detach() for name, term in terms.items()}
+
+
+def _objective(vae: Autoencoder, batch: Batch) -> tuple[Tensor, dict[str, Tensor], Tensor]:
+    terms, z = loss_terms(vae.model, vae.guide, batch)
+    return torch.stack(list(terms.values())).sum(), terms, z.detach()
+
+
+def _discrimination(discriminator: Discriminator, z: Tensor, run: Runner) -> tuple[Tensor]:
+    return (discriminator.loss(z, run),)
 
 
 class DisCoPlan:
@@ -85,14 +120,11 @@ class DisCoPlan:
         return {**terms, "loss": loss}
 
 
-def _backward(losses: Iterable[Tensor]) -> Tensor:
-    total = torch.stack(list(losses)).sum()
-    total.backward()
-    return total
-
-
 def _adam(
-    parameters: Iterable[Tensor], learning_rate: float, betas: tuple[float, float] = (0.9, 0.999)
+    parameters: Iterable[Tensor],
+    learning_rate: float,
+    fused: bool = False,
+    betas: tuple[float, float] = (0.9, 0.999),
 ) -> torch.optim.Optimizer:
     weights = list(parameters)
-    return torch.optim.Adam(weights, lr=learning_rate, betas=betas, fused=weights[0].is_cpu or None)
+    return torch.optim.Adam(weights, lr=learning_rate, betas=betas, fused=fused or weights[0].is_cpu or None)

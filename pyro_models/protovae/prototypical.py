@@ -10,9 +10,10 @@ from torch import nn
 from pyro_models.protovae import losses
 from pyro_models.protovae.discriminator import Discriminator
 from pyro_models.protovae.interventions import intervene, permute_latents, swap_one_latent
-from pyro_models.protovae.model import VAEPass, pixel_means
+from pyro_models.protovae.model import VAEPass
 from pyro_models.protovae.networks import PairNetwork
 from pyro_models.protovae.objective import Objective, Sizes
+from pyro_models.protovae.pairing import embed_pairs
 from pyro_models.runtime.options import check_whole
 
 
@@ -70,9 +71,10 @@ class PrototypicalPenalty(nn.Module):
     def forward(self, vae: VAEPass) -> None:
         weights = self.objective
         episode = intervene(vae.z)
-        # The d support sets and the query set go through both networks as one batch of (d + 1, B).
-        intervened = vae.decode(torch.cat([episode.support, episode.query[None]]))
-        embedded, change = self.pairs(pixel_means(vae.logits), intervened)
+        # The d support sets and the query set go through both networks as one batch of (B, d + 1).
+        intervened = torch.cat([episode.support, episode.query[None]]).transpose(0, 1)
+        heads = vae.run(embed_pairs, vae.model.decoder, self.pairs, vae.logits, intervened)
+        embedded, change = (head.transpose(0, 1) for head in heads)
         kl = vae.latent_kl().detach() if weights.detach_kl else vae.latent_kl()
         matching = (embedded[:-1], embedded[-1], episode.labels, kl, self.distance)
 
@@ -80,4 +82,5 @@ class PrototypicalPenalty(nn.Module):
         pyro.factor("consistency", -weights.lambda_ * losses.consistency(*matching))
         pyro.factor("isometry", -weights.kappa * losses.isometry(change[:-1], vae.z, episode.support))
         if self.discriminator is not None:
-            pyro.factor("adversarial", -weights.alpha * self.adversarial(self.discriminator.frozen(vae.z)))
+            odds = vae.run(self.discriminator.frozen, vae.z)
+            pyro.factor("adversarial", -weights.alpha * self.adversarial(odds))

@@ -6,16 +6,18 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyro
 import torch
+from torch import Tensor
 
-from pyro_models.errors import TrainingError
+from pyro_models.errors import InputError, TrainingError
 from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.checkpoints import Checkpoints, Run, check_finite
 from pyro_models.protovae.plans import Plan
+from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.history import record
 from pyro_models.runtime.interrupts import deferred_stop
 from pyro_models.runtime.progress import progress_bar
@@ -41,12 +43,15 @@ class Trainer:
     verbose: bool = False
     checkpoints: Checkpoints | None = None
     monitor: Monitor | None = None
+    ranks: Ranks = field(default_factory=Ranks)
+    read_every: int = 1
 
     def train(self, plan: Plan, title: str, settings: dict[str, Any]) -> Run:
         checkpoints = self.checkpoints
         run = checkpoints.start(plan, settings) if checkpoints else Run(settings)
-        first, saved_at, fastest, watched = run.step, time.monotonic(), math.inf, ""
-        saved_step = first
+        self._check_same_start(run.step)
+        saved_at, saved_step = time.monotonic(), run.step
+        looks, fastest, watched = 0, math.inf, ""
 
         def last_checkpoint() -> str:
             if checkpoints is None or not saved_step:
@@ -62,17 +67,22 @@ class Trainer:
             torch.enable_grad(),
         ):
             while run.step < plan.steps:
-                started = time.monotonic()
-                loss = self._step(plan, run)
-                fastest = min(fastest, time.monotonic() - started)
-                if run.step == first + 2:
+                started, count = time.monotonic(), self._steps_to_next_look(plan, run.step)
+                loss = _record(plan, run, [self.step(plan, run.step + i) for i in range(count)])
+                looks, fastest = looks + 1, min(fastest, (time.monotonic() - started) / count)
+                if looks == 2:
                     _warn_if_long(plan.steps - run.step, fastest, self.vae.device)
                 watched = self._watch(plan, run) or watched
-                advance(f"loss {loss:.1f}{watched}")
-                stopping = stop.is_set()
-                due = checkpoints and time.monotonic() - saved_at >= checkpoints.seconds
-                if checkpoints and (due or stopping or run.step == plan.steps):
-                    checkpoints.save(plan, run)
+                for _ in range(count):
+                    advance(f"loss {loss:.1f}{watched}")
+                if checkpoints is None:
+                    continue
+                due = time.monotonic() - saved_at >= checkpoints.seconds
+                stopping, due = self.ranks.any(stop.is_set(), due)
+                if due or stopping or run.step == plan.steps:
+                    if self.ranks.writes:
+                        checkpoints.save(plan, run)
+                    self.ranks.any(False)  # no rank leaves before the checkpoint is whole
                     saved_at, saved_step = time.monotonic(), run.step
                 if stopping:
                     raise KeyboardInterrupt
@@ -81,21 +91,27 @@ class Trainer:
         plan.trained.eval()
         return run
 
-    def _step(self, plan: Plan, run: Run) -> float:
+    def step(self, plan: Plan, step: int) -> tuple[list[str], Tensor]:
+        """Take a step, counted from 0, and return its terms' names and values. Nothing is read back."""
         if not plan.trained.training:
             plan.trained.train()
         for optimiser in plan.optimisers:
             optimiser.zero_grad()
-        with seeded(step_seed(self.seed, run.step), self.vae.device):
-            terms = plan.gradients(run.step)
-        values: dict[str, float] = dict(zip(terms, torch.stack(list(terms.values())).tolist(), strict=True))
-        step = run.step + 1
-        kept = step % math.ceil(plan.steps / HISTORY_ROWS) == 0 or step == plan.steps
-        record(run.history if kept else {}, step, values)
+        with seeded(step_seed(self.seed, step), self.vae.device):
+            terms = plan.gradients(step)
         for optimiser in plan.optimisers:
             optimiser.step()
-        run.step = step
-        return values["loss"]
+        return list(terms), torch.stack(list(terms.values())).detach()
+
+    def _steps_to_next_look(self, plan: Plan, done: int) -> int:
+        periods = (self.read_every, plan.steps, self.monitor.steps if self.monitor else plan.steps)
+        return min(period - done % period for period in periods)
+
+    def _check_same_start(self, step: int) -> None:
+        first = torch.tensor([step], device=self.vae.device)
+        self.ranks.broadcast(first)
+        if self.ranks.any(first.item() != step)[0]:
+            raise InputError("the processes found different checkpoints; give them a folder that all can see")
 
     def _watch(self, plan: Plan, run: Run) -> str:
         if self.monitor is None or run.step % self.monitor.steps:
@@ -106,6 +122,16 @@ class Trainer:
             scores = self.monitor.score(self.vae)
         record(run.monitored, run.step, scores)
         return "".join(f", {name} {value:.2f}" for name, value in scores.items())
+
+
+def _record(plan: Plan, run: Run, steps: list[tuple[list[str], Tensor]]) -> float:
+    """Read the terms of the steps just taken into the history, and return the last loss."""
+    for names, values in steps:
+        terms: dict[str, float] = dict(zip(names, values.tolist(), strict=True))
+        run.step += 1
+        kept = run.step % math.ceil(plan.steps / HISTORY_ROWS) == 0 or run.step == plan.steps
+        record(run.history if kept else {}, run.step, terms)
+    return terms["loss"]
 
 
 def _warn_if_long(steps: int, seconds_a_step: float, device: torch.device) -> None:

@@ -15,6 +15,9 @@ from torch import Tensor, distributed
 from pyro_models.errors import TrainingError
 
 _CPU = torch.device("cpu")
+_ended_group: list[object] = []
+"""Kept until the next ends. Were DistributedDataParallel the last to hold it, freeing it could deadlock:
+that waits for gloo's threads while holding the interpreter's lock, which they need to free a tensor."""
 
 
 def rank() -> int:
@@ -98,6 +101,7 @@ def joined(device: torch.device) -> Iterator[Ranks]:
                 raise
             raise TrainingError("training stopped: another process of this run has ended") from error
         finally:
+            _ended_group[:] = [distributed.group.WORLD]
             distributed.destroy_process_group()
             sys.excepthook = hook  # which `init_process_group` replaces
 

@@ -20,10 +20,10 @@ def optimiser_tensors(optimisers: Sequence[Optimizer]) -> dict[str, Tensor]:
 def restore_optimisers(optimisers: Sequence[Optimizer], tensors: Mapping[str, Tensor]) -> None:
     for prefix, optimiser, weight in _slots(optimisers):
         for name, value in under(prefix, tensors).items():
+            # Unless it is fused, Adam counts its steps on the host.
+            counter = weight.device if optimiser.defaults.get("fused") else "cpu"
             # Fused Adam walks a weight and its moments in memory order, so their layouts must agree.
-            like = (
-                torch.empty_like(value, device=weight.device) if name == "step" else torch.empty_like(weight)
-            )
+            like = torch.empty_like(value, device=counter) if name == "step" else torch.empty_like(weight)
             optimiser.state[weight][name] = like.copy_(value)
 
 

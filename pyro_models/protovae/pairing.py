@@ -1,0 +1,59 @@
+"""Decoding the interventions and embedding their pairs, which is nine tenths of a step's work."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from pyro_models.protovae.convolutions import halve, through
+from pyro_models.protovae.model import mean_images, pixel_means
+from pyro_models.protovae.networks import ConvDecoder, ConvTrunk, PairNetwork
+
+PIECE_PIXELS = 2**17
+"""A CPU takes about this many pixels or patches at a time, so that the activations stay in its cache."""
+
+
+def embed_pairs(
+    decoder: nn.Module, pairs: PairNetwork, logits: Tensor, latents: Tensor
+) -> tuple[Tensor, Tensor]:
+    """`pairs(pixel_means(logits)[:, None], mean_images(decoder, latents))`, with less work.
+
+    Each of B reconstructions has k intervened `latents` (B, k, d). The results are (B, k, m) and (B, k, d).
+    """
+    trunk = pairs.trunk
+    _, first, leaky, *rest, flatten, dense, last = trunk.layers
+    assert isinstance(first, nn.Conv2d)
+    # The first layer is linear, so its half for the reconstruction is computed once and not k times.
+    for_before, for_after = (
+        half.contiguous(memory_format=torch.channels_last) for half in first.weight.chunk(2, dim=1)
+    )
+    shared = halve(trunk.patches(pixel_means(logits)), for_before, first.bias)
+
+    size, coarse = _piece_size(decoder, logits, latents.shape[1], trunk.patch), []
+    for before, z in zip(shared.split(size), latents.split(size), strict=True):
+        after = halve(_decoded_patches(decoder, trunk, z.flatten(0, 1)), for_after, None)
+        # Added with the channels last, as they lie in memory.
+        both = after.movedim(1, -1).unflatten(0, z.shape[:2]) + before.movedim(1, -1)[:, None]
+        coarse.append(flatten(through(rest, through([leaky], both).flatten(0, 1).movedim(-1, 1))))
+    joined = last(dense(torch.cat(coarse))).unflatten(0, latents.shape[:2])
+    return pairs.embedding(joined), pairs.change(joined)
+
+
+def _decoded_patches(decoder: nn.Module, trunk: ConvTrunk, z: Tensor) -> Tensor:
+    if (
+        type(decoder) is not ConvDecoder
+        or decoder.crops
+        or decoder.patch != trunk.patch
+        or any(trunk.padding)
+    ):
+        return trunk.patches(mean_images(decoder, z))
+    # The decoder's last layer spreads patches into pixels, and the trunk's first undoes that.
+    *layers, _ = decoder.upsample
+    return pixel_means(through(layers, decoder.dense(z).contiguous(memory_format=torch.channels_last)))
+
+
+def _piece_size(decoder: nn.Module, logits: Tensor, each: int, patch: int) -> int:
+    """Examples at a time. A decoder of the user's own may couple them, so it gets them all."""
+    if type(decoder) is not ConvDecoder or not logits.is_cpu or torch.compiler.is_compiling():
+        return len(logits)
+    return max(1, PIECE_PIXELS * patch**2 // (each * math.prod(logits.shape[2:])))
