@@ -1,5 +1,6 @@
 """Scores for maps, clusterings and disentangled codes, on plain arrays."""
 
+from pyro_models.metrics.agreement import udr
 from pyro_models.metrics.clusters import doubt_capture, seed_agreement
 from pyro_models.metrics.disentanglement import FULL, QUICK, ScoringProtocol, sample_codes, score_encoder
 from pyro_models.metrics.fixed_factor import beta_vae_score, factor_vae_score
@@ -27,4 +28,5 @@ __all__ = [
     "seed_agreement",
     "triplet_accuracy",
     "trustworthiness",
+    "udr",
 ]
