@@ -28,7 +28,8 @@ class Batch:
     """Calls a network: in training perhaps compiled, in bfloat16, or shared among processes."""
 
     def plate(self) -> pyro.plate:
-        return pyro.plate("images", self.total, subsample=self.indices, dim=-1, device=self.indices.device)
+        device = str(self.indices.device)
+        return pyro.plate("images", self.total, subsample=self.indices, dim=-1, device=device)
 
 
 class VAEModel(nn.Module):

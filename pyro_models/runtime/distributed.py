@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -89,7 +90,7 @@ def joined(device: torch.device) -> Iterator[Ranks]:
     with torch.cuda.device(device if on_gpu else -1):
         distributed.init_process_group(
             "nccl" if on_gpu else "gloo",
-            store=distributed.PrefixStore(_fresh_prefix(ranks), _store()),
+            store=distributed.PrefixStore(_fresh_prefix(ranks), _store()),  # type: ignore[attr-defined]
             rank=ranks.rank,
             world_size=ranks.size,
             device_id=device if on_gpu else None,
@@ -107,8 +108,8 @@ def joined(device: torch.device) -> Iterator[Ranks]:
 
 
 @cache
-def _store() -> distributed.Store:
-    store, _, _ = next(distributed.rendezvous("env://"))
+def _store() -> Any:
+    store, _, _ = next(distributed.rendezvous("env://"))  # type: ignore[attr-defined]
     return store
 
 
@@ -117,7 +118,7 @@ def _fresh_prefix(ranks: Ranks) -> str:
     store, token = _store(), uuid.uuid4().hex
     if ranks.rank:
         store.set(f"question/{ranks.rank}", token)
-        prefix = store.get(f"answer/{token}").decode()
+        prefix: str = store.get(f"answer/{token}").decode()
         store.add(f"heard/{prefix}", 1)
         return prefix
     while store.add(f"heard/{token}", 0) < ranks.size - 1:

@@ -33,7 +33,8 @@ Step = Callable[[], object]
 
 _TINY = Architecture((4,), (4,), (4,), 8, (8,))
 SIZES = {
-    "paper": (presets.SHAPES3D, 3),
+    "paper": (presets.DSPRITES, 1),
+    "colour": (presets.SHAPES3D, 3),
     "cpu": (presets.CPU, 1),
     "tiny": (replace(presets.CPU, latent_dim=2, batch_size=4, image_size=8, architecture=_TINY), 1),
 }
@@ -93,7 +94,7 @@ class Workload:
 def gigaflops(step: Step) -> float:
     with FlopCounterMode(display=False) as counter:
         step()
-    return counter.get_total_flops() / 1e9
+    return float(counter.get_total_flops()) / 1e9
 
 
 def seconds_each(step: Step, device: torch.device, least: float) -> float:
