@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint gpu
 
 install: $(VENV)/.installed
 
@@ -12,6 +12,12 @@ demo: install
 
 test: install $(VENV)/.oracle
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+# Stops at once without a GPU. MNIST is downloaded unless $PYRO_MODELS_DATA has it.
+gpu: install
+	$(BIN)/python scripts/benchmark_protovae.py --device cuda
+	$(BIN)/python -m pytest -m cuda
+	$(BIN)/python scripts/benchmark_speed.py mnist --rows 70000 --methods npdv --device cuda --threads 8
 
 lint: install
 	$(BIN)/ruff check .

@@ -23,5 +23,5 @@ class GaussianGuide(LatentGuide):
         self.raw_scale = nn.Parameter(torch.full_like(start.latents, math.log(START_STD) / FAST))
 
     def forward(self, batch: Batch) -> Distribution:
-        loc, raw_scale = (values.index_select(0, batch.rows) for values in (self.loc, self.raw_scale))
+        loc, raw_scale = batch.select(self.loc), batch.select(self.raw_scale)
         return dist.Independent(dist.Normal(loc, (FAST * raw_scale).exp()), 1)

@@ -15,4 +15,4 @@ class PointGuide(LatentGuide):
         self.loc = nn.Parameter(start.latents.clone())
 
     def forward(self, batch: Batch) -> Distribution:
-        return dist.Delta(self.loc.index_select(0, batch.rows), event_dim=1)
+        return dist.Delta(batch.select(self.loc), event_dim=1)

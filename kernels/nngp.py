@@ -1,41 +1,14 @@
 """The covariance of an infinitely wide ReLU network (Cho and Saul 2009; Lee et al. 2018)."""
 
-import math
 from typing import Any
 
 import torch
 from gpytorch.constraints import Interval, Positive
 from gpytorch.kernels import Kernel
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from pyro_models.errors import InputError
-
-
-class _ReLULayer(torch.autograd.Function):
-    """The correlation after one layer: rho' = b1 b2^T + w1 w2^T * J(rho) / pi.
-
-    J(rho) = sqrt(1 - rho^2) + (pi - arccos rho) rho has the derivative pi - arccos rho. Autograd would reach
-    that as a difference of two infinities at rho = 1, which is the whole diagonal.
-    Shapes: rho (..., N, M); w1, b1 (..., N, 1); w2, b2 (..., 1, M).
-    """
-
-    @staticmethod
-    def forward(ctx: Any, rho: Tensor, w1: Tensor, w2: Tensor, b1: Tensor, b2: Tensor) -> Tensor:
-        rho = rho.clamp(-1, 1)
-        slope = rho.neg().acos_()
-        j = rho.square().neg_().add_(1).sqrt_().addcmul_(slope, rho)
-        ctx.save_for_backward(slope, j, w1, w2, b1, b2)
-        return torch.mul(j, w1 / math.pi, out=rho).mul_(w2).addcmul_(b1, b2)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
-        slope, j, w1, w2, b1, b2 = ctx.saved_tensors
-        buffer = grad * j
-        grad_w1, grad_w2 = buffer @ w2.mT / math.pi, w1.mT @ buffer / math.pi
-        grad_rho = torch.mul(grad, slope, out=buffer).mul_(w1 / math.pi).mul_(w2)
-        return grad_rho, grad_w1, grad_w2, grad @ b2.mT, b1.mT @ grad
+from pyro_models.kernels.relu_layers import through_layers
 
 
 class NNGPReLUKernel(Kernel):
@@ -97,32 +70,35 @@ class NNGPReLUKernel(Kernel):
         if last_dim_is_batch:
             raise NotImplementedError("last_dim_is_batch is deprecated in GPyTorch and not supported here")
         weight, bias = self.weight_variance, self.bias_variance
-        same = x1 is x2
-        x1, x2 = (x / self.lengthscale * (weight / x.shape[-1]).sqrt() for x in (x1, x2))
-
-        # J(1) = pi, so the variances K^i(x, x) need no angles.
-        var1, var2 = (bias + x.square().sum(-1, keepdim=True) for x in (x1, x2))
+        same, gain = x1 is x2, (weight / x1.shape[-1]).sqrt() / self.lengthscale
+        x1 = x1 * gain
+        x2 = x1 if same else x2 * gain
         if diag and same:
-            for _ in range(self.depth):
-                var1 = bias + weight / 2 * var1
-            return var1.squeeze(-1)
+            return self._variances(x1, weight, bias)[-1, ..., 0]
         if diag:  # Each pair becomes a 1 x 1 matrix in a batch.
-            x1, x2, var1, var2, weight, bias = (t.unsqueeze(-1) for t in (x1, x2, var1, var2, weight, bias))
-            x1, x2 = x1.mT, x2.mT
+            x1, x2, weight, bias = (t.unsqueeze(-2) for t in (x1, x2, weight, bias))
 
-        unit1, unit2 = (
-            torch.cat([x, bias.sqrt().expand_as(var)], -1) * var.rsqrt()
-            for x, var in ((x1, var1), (x2, var2))
-        )
-        rho = unit1 @ unit2.mT
-        var1, var2 = var1.expand(*rho.shape[:-1], 1), var2.mT.expand(*rho.shape[:-2], 1, -1)
-        for _ in range(self.depth):
-            passed1, passed2 = weight / 2 * var1, weight / 2 * var2
-            var1, var2 = bias + passed1, bias + passed2
-            shares = (passed1 / var1, passed2 / var2, bias / var1, bias / var2)
-            rho = _ReLULayer.apply(rho, *(share.sqrt() for share in shares))  # type: ignore[no-untyped-call]
-        covariance: Tensor = rho * var1.sqrt() * var2.sqrt()
+        unit1, w1, b1 = self._side(x1, weight, bias)
+        unit2, w2, b2 = (unit1, w1, b1) if same else self._side(x2, weight, bias)
+        covariance = through_layers(unit1 @ unit2.mT, w1, w2.mT, b1, b2.mT)
         return covariance[..., 0, 0] if diag else covariance
+
+    def _variances(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """K^i(x, x) for i = 0 to `depth`, (depth + 1, ..., N, 1). J(1) = pi, so they need no angles."""
+        layers = torch.arange(self.depth + 1, device=x.device).view(-1, *[1] * x.ndim)
+        kept = (weight.to(x) / 2) ** layers
+        return kept * (x * x).sum(-1, keepdim=True) + bias * kept.cumsum(0)
+
+    def _side(self, x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The inputs as unit vectors, and the shares of each layer's deviation due to weights and to biases.
+
+        The last layer is left at its own scale, so that it gives a covariance and not a correlation.
+        """
+        variances = self._variances(x, weight, bias)
+        scales = torch.cat([variances[:-1].rsqrt(), torch.ones_like(variances[:1])])
+        root = bias.to(x).sqrt()
+        unit = torch.cat([x, root.expand_as(scales[0])], -1) * scales[0]
+        return unit, (weight / 2 * variances[:-1]).sqrt() * scales[1:], root * scales[1:]
 
     def _constrained(self, name: str) -> Tensor:
         value: Tensor = getattr(self, f"{name}_constraint").transform(getattr(self, name))

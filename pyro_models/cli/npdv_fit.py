@@ -29,6 +29,7 @@ from pyro_models.reports.npdv_scores import fit_scores
 from pyro_models.reports.npdv_tables import cluster_names, clusters_table, points_table
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
+from pyro_models.runtime.distributed import writes
 
 TABLES = ("points.csv", "clusters.csv")
 HEADLINES = {"knn_accuracy": "10-NN accuracy in the map", "ari": "ARI", "ami": "AMI"}
@@ -51,6 +52,8 @@ def fit(args: argparse.Namespace) -> None:
         if (out / "checkpoint").exists():
             print(f"Saved {out / 'checkpoint'}; add --resume to continue.", file=sys.stderr)
         raise
+    if not writes():
+        return
     seconds = {"reading_seconds": loaded - started, "training_seconds": time.monotonic() - loaded}
     run = {"dataset": data.name, "seed": args.seed, "device": str(device), **seconds}
     try:

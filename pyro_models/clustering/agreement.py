@@ -9,18 +9,17 @@ from torch.nn.functional import one_hot
 from pyro_models.clustering import grouping
 from pyro_models.clustering.assignments import Assignments, Evidence, normalised
 from pyro_models.errors import InputError
-from pyro_models.priors.components import Statistics
 from pyro_models.runtime.options import check_not_negative, check_positive
 from pyro_models.runtime.parts import Start
 from pyro_models.visualization.affinities import intrinsic_dimension
-from pyro_models.visualization.edges import Edges, Walk
+from pyro_models.visualization.edges import Edges
 
 VOTES = 7
 SWEEPS = 4
 COMPONENT_STEPS = 2
-CLUSTER_STEPS = 5
 THRESHOLD_PER_DIMENSION = 0.035
 MANY_DIMENSIONS = 13
+MANY_POINTS = 10_000
 BELL_SAMPLE = 20_000
 OPINION_SHARPNESS = 4
 SOFTENING_STEPS = 3
@@ -29,10 +28,9 @@ SOFTENING_STEPS = 3
 class NeighbourAgreement(Assignments):
     """q(z_n = k) is proportional to exp(mixture logit / temperature + field[n, k]).
 
-    The field is `strength` times the chance that a short walk on the neighbour graph ends in component k,
-    plus `cohesion` times the chance, less its share by size, that a longer one ends in k's cluster. Real
-    classes are not Gaussian, and over dozens of dimensions the mixture is far too sure that they are: hence
-    the temperature. A higher `resolution` gives more clusters.
+    The field is `strength` times the chance that a short walk on the neighbour graph ends in component k.
+    Real classes are not Gaussian, and over dozens of dimensions the mixture is far too sure that they are:
+    hence the temperature. A higher `resolution` gives more clusters.
     """
 
     field: Tensor
@@ -43,19 +41,17 @@ class NeighbourAgreement(Assignments):
         self,
         resolution: float = 1.0,
         strength: float = 12.0,
-        cohesion: float = 12.0,
         temperature: float = 8.0,
         doubt: float = 0.4,
     ) -> None:
         super().__init__()
         check_not_negative("resolution", resolution)
         check_not_negative("strength", strength)
-        check_not_negative("cohesion", cohesion)
         check_positive("temperature", temperature)
         if not 0 <= doubt < 0.5:
             raise InputError(f"doubt must be at least 0 and below 0.5, not {doubt!r}")
         self.resolution, self.strength, self.doubt = resolution, strength, doubt
-        self.cohesion, self.temperature = cohesion, temperature
+        self.temperature = temperature
 
     def setup(self, start: Start) -> None:
         super().setup(start)
@@ -75,13 +71,13 @@ class NeighbourAgreement(Assignments):
         The grouping then stays: once the latents are drawn to their components, the links between those
         weaken, and every cut would seem to confirm itself.
         """
-        graph, walk = evidence.graph, _walk(evidence)
-        mutual = Edges.mutual(graph.neighbours, graph.affinities())
+        graph = evidence.graph
+        mutual = Edges.mutual(graph.neighbours, evidence.affinities)
         dimension = intrinsic_dimension(graph.distances())
         votes: list[Tensor] = []
         for _ in range(VOTES + 1):
             self.scatter(evidence, votes[-1] if votes else None)
-            self._sweeps(evidence, walk, cohesion=0)
+            self._sweeps(evidence, SWEEPS)
             components = self.logits.argmax(1)
             self.links = mutual.between(components, len(self.links))
             if len(votes) < VOTES:
@@ -91,11 +87,10 @@ class NeighbourAgreement(Assignments):
                     components.cpu().numpy(), torch.stack(votes).cpu().numpy(), len(self.links)
                 )
                 self.cluster_of = torch.from_numpy(groups).to(self.cluster_of)
-            self._sweeps(evidence, walk, self.cohesion)
-            votes.append(self.cluster_of[self.logits.argmax(1)])
+            votes.append(self.cluster_of[components])
 
     def update(self, evidence: Evidence) -> None:
-        self._sweeps(evidence, _walk(evidence), self.cohesion)
+        self._sweeps(evidence, SWEEPS)
 
     def conclude(self, evidence: Evidence) -> None:
         """Soften q(z), since neighbours that confirm each other end up sure of nearly everything.
@@ -112,8 +107,8 @@ class NeighbourAgreement(Assignments):
         usual = (clusters * distances).sum(1).mean().clamp(min=1e-12)
         opinion = (-OPINION_SHARPNESS * distances / usual).masked_fill(sizes < 1, -torch.inf).softmax(1)
         shares = 1 - self.doubt + self.doubt * opinion / clusters.clamp(min=1e-30)
-        pooled = self.responsibilities() * shares[:, self.cluster_of]
-        self.logits = normalised(_walk(evidence).average(pooled, SOFTENING_STEPS).log())
+        pooled = self.responsibilities().mul_(shares[:, self.cluster_of])
+        self.logits = normalised(evidence.walk.average(pooled, SOFTENING_STEPS).log_())
 
     def regrouped(self, resolution: float) -> Tensor:
         if resolution == 1:
@@ -132,9 +127,11 @@ class NeighbourAgreement(Assignments):
 
         A cut crosses a larger share of the edges in more dimensions, and chance explains less of a link
         between smaller clusters. So the threshold rises with the dimension and with the number of clusters.
+        With many points each neighbourhood is small and every cut is thin, so the threshold falls.
         """
         links = self.links.cpu().numpy()
         base = self.resolution * THRESHOLD_PER_DIMENSION * min(dimension, MANY_DIMENSIONS)
+        base *= float(np.clip(len(latents) / MANY_POINTS, 1, 10)) ** -0.4
         threshold, groups = base, grouping.group(links, base)
         for _ in range(2):
             effective_clusters = 1 / np.square(np.bincount(groups, links.sum(1))).sum().clip(min=1e-9)
@@ -143,23 +140,14 @@ class NeighbourAgreement(Assignments):
         if dimension < MANY_DIMENSIONS:
             rows = slice(None, None, -(-len(latents) // BELL_SAMPLE))
             points, components = latents[rows].double(), self.logits[rows].argmax(1)
-            groups = grouping.join_bells(groups, links, points.cpu().numpy(), components.cpu().numpy())
+            sample = points.cpu().numpy(), components.cpu().numpy()
+            groups = grouping.join_bells(groups, links, *sample, len(latents), dimension)
         self.threshold.fill_(threshold)
         self.cluster_of = torch.from_numpy(groups).to(self.cluster_of)
 
-    def _sweeps(self, evidence: Evidence, walk: Walk, cohesion: float) -> None:
-        for _ in range(SWEEPS):
+    def _sweeps(self, evidence: Evidence, count: int) -> None:
+        for _ in range(count):
             responsibilities = self.responsibilities()
-            evidence.prior.update(Statistics.of(responsibilities, evidence.mean, evidence.variance))
-            self.field = self.strength * walk.average(responsibilities, COMPONENT_STEPS)
-            if cohesion:
-                in_use, cluster_of = self.cluster_of.where(self.links.any(1), -1).unique(return_inverse=True)
-                clusters = responsibilities @ one_hot(cluster_of, len(in_use)).to(responsibilities)
-                pull = walk.average(clusters, CLUSTER_STEPS) - self.threshold * clusters.mean(0)
-                self.field += cohesion * pull[:, cluster_of]
-            logits = evidence.prior.logits(evidence.mean, evidence.variance)
-            self.logits = normalised(logits / self.temperature + self.field).to(self.logits)
-
-
-def _walk(evidence: Evidence) -> Walk:
-    return Edges.symmetrised(evidence.graph.neighbours, evidence.graph.affinities()).walk(len(evidence.mean))
+            evidence.prior.update(evidence.statistics(responsibilities))
+            self.field = evidence.walk.average(responsibilities, COMPONENT_STEPS).mul_(self.strength)
+            self.logits = evidence.logits(self.temperature, self.field)

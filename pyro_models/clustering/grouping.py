@@ -4,8 +4,6 @@
 sum_{a, b in one cluster} (links_ab - gamma volume_a volume_b), which the grouping raises greedily.
 """
 
-from itertools import combinations
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +13,8 @@ Groups = NDArray[np.intp]
 BELL = -0.05
 """`split_gain` is -0.19 for a Gaussian cut in half, 0 for a uniform, and above 0 across a valley."""
 TOUCHING = 0.003
+THIN = 0.05
+"""Halving a Gaussian of n points in d dimensions cuts about 0.4 (10 / n)^(1/d) of each half's edges."""
 AXES = 6
 POINTS_PER_AXIS = 4
 
@@ -75,14 +75,20 @@ def link_ratios(links: Floats, groups: Groups) -> Floats:
     return ratios
 
 
-def join_bells(groups: Groups, links: Floats, points: Floats, components: Groups) -> Groups:
+def join_bells(
+    groups: Groups, links: Floats, points: Floats, components: Groups, total: int, dimension: float
+) -> Groups:
     """Join touching clusters while two of them together look like one Gaussian.
 
-    In few dimensions any cut crosses few edges, even one through the middle of a Gaussian.
+    In few dimensions any cut crosses few edges, even one through the middle of a Gaussian. A cut that
+    crosses far fewer than even that is a valley. `points` and `components` may be a sample of the `total`.
     """
     while True:
         ratios, labels = link_ratios(links, groups), groups[components]
-        pairs = [pair for pair in combinations(range(len(ratios)), 2) if ratios[pair] > TOUCHING]
+        volumes = np.bincount(groups, links.sum(1))
+        cut_shares = ratios * np.maximum.outer(volumes, volumes)
+        least = THIN * (10 / (total * np.add.outer(volumes, volumes)).clip(min=10)) ** (1 / dimension)
+        pairs = np.argwhere(np.triu((ratios > TOUCHING) & (cut_shares > least))).tolist()
         gains = [split_gain(points[labels == a], points[labels == b]) for a, b in pairs]
         if not gains or min(gains) > BELL:
             return groups

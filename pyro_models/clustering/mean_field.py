@@ -23,13 +23,13 @@ class MeanField(Assignments):
         # Sticks favour the first components, so the bound is highest with the largest first.
         responsibilities = self.responsibilities()
         responsibilities = responsibilities[:, responsibilities.sum(0).argsort(descending=True, stable=True)]
-        evidence.prior.update(Statistics.of(responsibilities, evidence.mean, evidence.variance))
-        self.logits = normalised(evidence.prior.logits(evidence.mean, evidence.variance)).to(self.logits)
+        evidence.prior.update(evidence.statistics(responsibilities))
+        self.logits = evidence.logits()
 
     def _merge(self, evidence: Evidence) -> None:
         """Try each component with those it overlaps most, and keep every merge that raises the bound."""
         weights = self.responsibilities().double()
-        seen = Statistics.of(weights, evidence.mean, evidence.variance)
+        seen = evidence.statistics(weights)
         overlap = (weights.T @ weights / seen.counts.clamp(min=1e-9)).fill_diagonal_(0).T
         partners = overlap.topk(min(PARTNERS, len(overlap) - 1)).indices.tolist()
         score = evidence.prior.log_evidence(seen)

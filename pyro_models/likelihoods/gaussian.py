@@ -7,9 +7,11 @@ import torch
 from gpytorch.kernels import Kernel
 from torch import Tensor, nn
 
-from pyro_models.likelihoods.sparse_gp import SparseGP
+from pyro_models.likelihoods.algebra import cholesky, quadratic, squared_norms
+from pyro_models.likelihoods.sparse_gp import BLOCK, SparseGP
+from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.options import check_positive
-from pyro_models.runtime.parts import Batch, Start
+from pyro_models.runtime.parts import ALONE, Batch, Start
 
 NOISE_FLOOR = 1e-4
 FAST = 3.0
@@ -33,13 +35,15 @@ class GaussianLikelihood(SparseGP):
     def setup(self, start: Start) -> None:
         super().setup(start)
         self.raw_noise = nn.Parameter(start.latents.new_tensor(math.log(self.start_noise) / FAST))
+        self._has_gaps = bool(start.y.sum().isnan())
+        self._total, self._ranks = len(start.y), ALONE
 
     @property
     def noise(self) -> Tensor:
         return NOISE_FLOOR + (FAST * self.raw_noise).exp()
 
     def forward(self, kernel: Kernel, x: Tensor, batch: Batch) -> None:
-        self._repeats = batch.total / len(batch.rows)
+        self._total, self._ranks = batch.total, batch.ranks
         super().forward(kernel, x, batch)
 
     def observations(self, f: Tensor) -> dist.TorchDistribution:
@@ -48,8 +52,7 @@ class GaussianLikelihood(SparseGP):
     @torch.no_grad()
     def settle(self, kernel: Kernel, x: Tensor, data: Batch) -> None:
         assert data.y is not None
-        missing = data.y.isnan()
-        self.condition(self.bases(kernel, x), data.y, ~missing if missing.any() else None)
+        self.condition(self.bases(kernel, x), data.y, ~data.y.isnan() if self._has_gaps else None, len(x))
 
     def denoised(self, kernel: Kernel, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         mean = self.bases(kernel, x) @ self.weights.to(x)
@@ -58,17 +61,18 @@ class GaussianLikelihood(SparseGP):
         return torch.where(batch.y.isnan(), mean, batch.y), mean
 
     def bound(self, phi: Tensor, residual: Tensor, y: Tensor) -> Tensor:
-        squares = torch.linalg.vector_norm(y, dim=-1).square()
-        seen = ~y.isnan() if squares.isnan().any() else None
+        squares = squared_norms(y)
+        has_gaps = self._has_gaps if self.training else squares.isnan().any()
+        seen = ~y.isnan() if has_gaps else None
         if self.training:
-            self.condition(phi.detach(), y, seen, self._repeats)
-        cells = phi.new_tensor(y.shape[-1]) if seen is None else seen.sum(-1)
+            self.condition(phi.detach(), y, seen, self._total, self._ranks)
+        cells = y.shape[-1] if seen is None else seen.sum(-1)
         error: Tensor
-        if seen is None and y.shape[-1] > phi.shape[-1]:
+        if seen is None and y.shape[-1] > phi.shape[-1] and not y.requires_grad:
             # Expanding |y - U^T phi|^2 keeps every (B, D) array out of the backward pass.
             weights, root = self.weights.to(phi), self.root.to(phi)
             second_moment = weights @ weights.T + cells * root @ root.T
-            error = squares + (phi * (phi @ second_moment - 2 * y @ weights.T)).sum(-1) + cells * residual
+            error = squares + quadratic(phi, second_moment, y, weights) + cells * residual
         else:
             mean, variance = self.function(phi, residual)
             gaps = y - mean if seen is None else (y.nan_to_num() - mean) * seen
@@ -76,27 +80,33 @@ class GaussianLikelihood(SparseGP):
         return -(cells * (2 * math.pi * self.noise).log() + error / self.noise) / 2
 
     @torch.no_grad()
-    def condition(self, phi: Tensor, y: Tensor, seen: Tensor | None, repeats: float = 1.0) -> None:
-        """Set q(U) to its optimum given these rows, each of which stands for `repeats` rows."""
-        gain = repeats / self.noise.double()
-        rows = phi.double() if seen is None else phi.double() * seen.double().mean(1, keepdim=True).sqrt()
-        identity = torch.eye(phi.shape[1], dtype=rows.dtype, device=rows.device)
-        factor = torch.linalg.cholesky(identity + gain * rows.T @ rows)
-        self.root = torch.linalg.solve_triangular(factor, identity, upper=False).T.to(phi)
+    def condition(
+        self, phi: Tensor, y: Tensor, seen: Tensor | None, total: int, ranks: Ranks = ALONE
+    ) -> None:
+        """Set q(U) to its optimum given the rows of all ranks, which stand for `total` rows."""
+        weighted = phi if seen is None else phi * seen.to(phi).mean(1, keepdim=True).sqrt()
+        gram = torch.stack([rows.T @ rows for rows in map(Tensor.double, weighted.split(BLOCK))]).sum(0)
+        products = (phi.T @ (y if seen is None else y.nan_to_num())).double()
+        gram, products, count = ranks.sum(gram, products, gram.new_full((), len(phi)))
+        gain = total / count / self.noise.double()
+        identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
+        factor = cholesky(identity + gain * gram)
+        root = torch.linalg.solve_triangular(factor, identity, upper=False).T
+        self.root = root.to(phi)
         if seen is None:
-            self.weights = torch.cholesky_solve(gain * (phi.T @ y).double(), factor).to(phi)
+            self.weights = (root @ (gain * root.T @ products)).to(phi)
             return
 
         # Each column has normal equations of its own. Conjugate gradients solve them together,
         # preconditioned by the shared covariance.
         weights = torch.zeros_like(self.weights, dtype=torch.float64)
-        gap = gain * (phi.T @ y.nan_to_num()).double()
+        gap = gain * products
         direction, last = torch.zeros_like(gap), torch.ones_like(gap[0])
         for _ in range(MISSING_SWEEPS):
-            eased = torch.cholesky_solve(gap, factor)
+            eased = root @ (root.T @ gap)
             size = (gap * eased).sum(0).clamp(min=1e-30)
             direction, last = eased + size / last * direction, size
-            image = direction + gain * (phi.T @ (phi @ direction.to(phi) * seen)).double()
+            image = direction + gain * ranks.sum(phi.T @ (phi @ direction.to(phi) * seen))[0].double()
             step = size / (direction * image).sum(0).clamp(min=1e-30)
             weights, gap = weights + step * direction, gap - step * image
         self.weights = weights.to(phi)

@@ -9,10 +9,11 @@ from gpytorch.kernels import Kernel
 from linear_operator import to_dense
 from torch import Tensor, nn
 
+from pyro_models.likelihoods.algebra import cholesky, squared_norms
 from pyro_models.runtime.options import check_whole
 from pyro_models.runtime.parts import Batch, Part, Start
 
-BLOCK = 8192
+BLOCK = 4096
 
 
 class SparseGP(Part):
@@ -70,11 +71,11 @@ class SparseGP(Part):
         """phi(x), (B, M), and the residual variance, (B,). The M x M algebra is in float64."""
         inner = to_dense(kernel(self.inducing.double()))
         identity = torch.eye(len(inner), dtype=inner.dtype, device=inner.device)
-        factor = torch.linalg.cholesky(inner + self.jitter * inner.diagonal().mean() * identity)
+        factor = cholesky(inner + self.jitter * inner.diagonal().mean() * identity)
         whiten = torch.linalg.solve_triangular(factor, identity, upper=False) * (self.log_signal / 2).exp()
         phi = to_dense(kernel(x, self.inducing.to(x))) @ whiten.T.to(x)
-        prior_variance = self.log_signal.exp() * kernel(x, diag=True)
-        return phi, (prior_variance - phi.square().sum(-1)).clamp(min=0)
+        prior_variance = self.log_signal.exp() * to_dense(kernel(x, diag=True))
+        return phi, (prior_variance - squared_norms(phi)).clamp(min=0)
 
     def function(self, phi: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
         """The posterior mean of f, (B, D), and its variance, (B, 1) or (B, D)."""

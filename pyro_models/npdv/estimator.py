@@ -26,6 +26,7 @@ from pyro_models.npdv.model import NPDVGuide, NPDVModel
 from pyro_models.npdv.training import Schedule
 from pyro_models.priors import Prior
 from pyro_models.runtime.history import History
+from pyro_models.runtime.memory import memory_advice
 from pyro_models.runtime.options import check_positive, check_whole
 from pyro_models.visualization import NeighbourGraph, Visualization
 
@@ -79,10 +80,10 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         settings = fitting.Settings.of(self)
         # scikit-learn notes the columns on the estimator that it is given, and a failed fit must leave none.
         columns = NPDV()
-        fitted, history = fitting.fit(
-            settings, rows.checked(columns, X, reset=True), checkpoint, resume=resume
-        )
-        self._adopt(fitted, history, getattr(columns, "feature_names_in_", None))
+        with memory_advice(fitting.MEMORY_OPTIONS):
+            values = rows.checked(columns, X, reset=True)
+            fitted, history = fitting.fit(settings, values, checkpoint, resume=resume)
+            self._adopt(fitted, history, getattr(columns, "feature_names_in_", None))
         for message in fitting.cautions(fitted, self.n_clusters_, int(self.empty_.sum())):
             warnings.warn(message, stacklevel=2)
         return self

@@ -15,6 +15,7 @@ from pyro_models.priors import MixturePrior
 
 ACTIVE_RELEVANCE = 0.02
 ACTIVE_SIGNAL = 0.5
+BLOCK = 8192
 
 
 @dataclass(eq=False)
@@ -45,7 +46,7 @@ class Fitted:
 
     def by_row(self, values: Tensor) -> NDArray[np.float64]:
         """Per-point values, repeated for each row of the data."""
-        return np.asarray(values.detach().cpu().double().numpy()[self.point_of])
+        return np.asarray(values.detach().cpu().numpy()[self.point_of], np.float64)
 
     def find(self, fingerprints: NDArray[np.int64]) -> NDArray[np.intp]:
         """The point that each row is, or -1."""
@@ -64,7 +65,7 @@ class Fitted:
         groups = one_hot(
             clustering.cluster_of if resolution == 1 else clustering.regrouped(resolution)
         ).double()
-        likeliest = (clustering.logits.double().softmax(1) @ groups).argmax(1).cpu().numpy()
+        likeliest = cluster_probabilities(clustering.logits, groups).argmax(1).cpu().numpy()
         sizes = np.bincount(likeliest[self.point_of])
         return groups[:, np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()]
 
@@ -83,5 +84,8 @@ class Fitted:
 
 def cluster_probabilities(logits: Tensor, membership: Tensor) -> Tensor:
     """(B, C) from the components' logits: a cluster's probability is the sum of its components'."""
-    sums = logits.double().masked_fill(~membership.any(1), -torch.inf).softmax(1) @ membership
-    return sums / sums.sum(1, keepdim=True)
+    unused, blocks = ~membership.any(1), logits.split(BLOCK)
+    sums = torch.cat(
+        [block.double().masked_fill(unused, -torch.inf).softmax(1) @ membership for block in blocks]
+    )
+    return sums.div_(sums.sum(1, keepdim=True))

@@ -1,7 +1,7 @@
 """From the estimator's options and the user's rows to a trained program."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 
 from pyro_models.data.dataset import Matrix
 from pyro_models.errors import InputError
+from pyro_models.guides import EncoderGuide
 from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.npdv import far_rows, rows, running, starting
 from pyro_models.npdv.encoding import Encoding, column_moments
@@ -16,6 +17,7 @@ from pyro_models.npdv.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
 from pyro_models.npdv.training import Schedule, TrainingPlan
 from pyro_models.runtime.devices import resolve_device
+from pyro_models.runtime.distributed import Ranks, joined
 from pyro_models.runtime.history import History
 from pyro_models.runtime.options import check_whole
 from pyro_models.runtime.parts import Start
@@ -26,6 +28,7 @@ MAX_CLUSTERS = 1000
 MAX_LATENTS = 1024
 MAX_TABLE_CELLS = 2**29
 """Rows times components, or times latents."""
+MEMORY_OPTIONS = "max_clusters (--max-clusters), latent_dim (--latent-dim) or the number of rows (--limit)"
 
 
 @dataclass(frozen=True)
@@ -92,13 +95,14 @@ def fit(
     if not likelihood.observes_features:  # Constant columns come back as they were given.
         constant = np.setdiff1d(np.arange(values.shape[1]), encoding.columns)
         encoding.offset[constant] = column_moments(values)[0][constant]
-    plan = _plan(settings, *starting.observed(values, encoding, likelihood))
-    saved = None
-    if checkpoint is not None:
-        saved = running.Checkpoint(checkpoint, plan, prints.tobytes() + encoding.scale.tobytes())
-        saved.start(resume)
-    running.run(plan, saved, verbose=settings.verbose)
-    return Fitted(plan.program, encoding, prints[first], point_of), plan.history
+    with joined(settings.device) as ranks:
+        plan = _plan(settings, ranks, *starting.observed(values, encoding, likelihood))
+        saved = None
+        if checkpoint is not None:
+            saved = running.Checkpoint(checkpoint, plan, prints.tobytes() + encoding.scale.tobytes())
+            saved.start(resume)
+        running.run(plan, saved, verbose=settings.verbose)
+    return Fitted(plan.program, encoding, prints[first], point_of), plan.svi.history
 
 
 def cautions(fitted: Fitted, n_clusters: int, empty_rows: int) -> list[str]:
@@ -128,14 +132,23 @@ def seed_from(random_state: int | np.random.RandomState | None) -> int:
     return int(random_state)
 
 
-def _plan(settings: Settings, features: torch.Tensor, y: torch.Tensor) -> TrainingPlan:
-    shared = y is features
+def _plan(settings: Settings, ranks: Ranks, features: torch.Tensor, y: torch.Tensor) -> TrainingPlan:
+    parts, seed, shared = settings.parts, settings.seed, y is features
     features = features.to(settings.device)
     y = features if shared else y.to(settings.device)
-    with seeded(settings.seed, settings.device):
+    if ranks.size > 1:
+        _check_shares(len(y), settings.schedule.batch_size, ranks.size)
+        parts = replace(parts, guide=parts.guide or EncoderGuide())
+        seed = int(*ranks.sum(torch.tensor(seed * ranks.writes, device=settings.device)))
+    with seeded(seed, settings.device):
         latents = starting.principal_components(features, settings.latent_dim)
         start = Start(features, y, *latents, settings.n_components, settings.max_clusters)
-        return TrainingPlan(Program(settings.parts, start), settings.schedule, settings.seed)
+        return TrainingPlan(Program(parts, start), settings.schedule, seed, ranks)
+
+
+def _check_shares(count: int, batch_size: int, processes: int) -> None:
+    if (smallest := count // -(-count // batch_size)) < processes:
+        raise InputError(f"a minibatch of {smallest} rows cannot be shared among {processes} processes")
 
 
 def _check_room(count: int, settings: Settings) -> None:

@@ -59,7 +59,9 @@ class NPDVModel(nn.Module):
             if z is not None:
                 self.clustering(z, batch.rows)
         if weight:
-            pyro.factor("map_shared", -weight * batch.total * self.visualization.shared_loss())
+            held = self.visualization.held_loss
+            shared = self.visualization.shared_loss() if held is None else held
+            pyro.factor("map_shared", -weight * batch.total * shared)
 
 
 class NPDVGuide(nn.Module):

@@ -22,7 +22,7 @@ from pyro_models.runtime.parts import Batch
 from pyro_models.runtime.seeding import seeded
 from pyro_models.visualization import search
 from pyro_models.visualization.affinities import log_affinities
-from pyro_models.visualization.graph import distances_to
+from pyro_models.visualization.distances import distances_to
 
 STEPS = 40
 LEARNING_RATE = 0.1

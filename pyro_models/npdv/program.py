@@ -18,7 +18,8 @@ from pyro_models.likelihoods.precision import for_any_precision
 from pyro_models.npdv.compatibility import check_covariance, check_prior_and_guide
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
 from pyro_models.priors import DirichletProcess, MixturePrior, Prior
-from pyro_models.runtime.parts import Part, Start
+from pyro_models.runtime.distributed import Ranks
+from pyro_models.runtime.parts import ALONE, Part, Start
 from pyro_models.runtime.storage import under
 from pyro_models.visualization import TSNE, NeighbourGraph, Visualization
 
@@ -100,13 +101,13 @@ class Program(nn.Module):
         mean = self.moments()[0]
         self.model.graph.follow(mean, inverse_lengthscales(self.model.kernel, mean))
 
-    def evidence(self) -> Evidence | None:
+    def evidence(self, ranks: Ranks = ALONE) -> Evidence | None:
         """What q(z) is updated from, if the prior is a mixture."""
         model = self.model
         if not isinstance(model.prior, MixturePrior):
             return None
         embedding = model.visualization.embedding.detach() if model.visualization.keeps_neighbours else None
-        return Evidence(model.prior, *self.moments(), model.graph, embedding)
+        return Evidence(model.prior, *self.moments(), model.graph, embedding, ranks)
 
     def tensors(self) -> dict[str, Tensor]:
         return {f"{name}.{k}": v for name, part in self.parts().items() for k, v in part.state_dict().items()}

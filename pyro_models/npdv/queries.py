@@ -24,7 +24,7 @@ from pyro_models.npdv.starting import observed
 from pyro_models.runtime.parts import Batch
 from pyro_models.runtime.seeding import seeded
 from pyro_models.visualization import search
-from pyro_models.visualization.graph import distances_to
+from pyro_models.visualization.distances import distances_to
 
 BLOCK = 512
 FARTHEST = 1e9

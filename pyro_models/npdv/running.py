@@ -52,23 +52,26 @@ class Checkpoint:
             if (before := config["settings"].get(name)) != value:
                 raise InputError(f"cannot resume {self.folder}: its {name} was {before}, and is now {value}")
         self.plan.program.restore(under("program.", tensors))
-        restore_optimisers([self.plan.optimiser], tensors)
-        self.plan.history = config["history"]
+        restore_optimisers([self.plan.svi.optimiser], tensors)
+        self.plan.svi.history = config["history"]
         self.plan.resume(config["done"])
 
     def save(self) -> None:
         plan = self.plan
-        tensors = prefixed("program.", plan.program.tensors()) | optimiser_tensors([plan.optimiser])
+        plan.svi.read_terms()
+        if not plan.ranks.writes:
+            return
+        tensors = prefixed("program.", plan.program.tensors()) | optimiser_tensors([plan.svi.optimiser])
         save_folder(
             self.folder,
             _KIND,
-            {"settings": self.settings, "done": plan.done, "history": plan.history},
+            {"settings": self.settings, "done": plan.done, "history": plan.svi.history},
             tensors,
         )
 
     def remove(self) -> None:
         """Only the checkpoint's own files: the folder may be the user's."""
-        if (self.folder / "model.json").exists():
+        if self.plan.ranks.writes and (self.folder / "model.json").exists():
             for path in [self.folder / "model.json", *self.folder.glob("weights-????????????.safetensors")]:
                 path.unlink()
             if not any(self.folder.iterdir()):
@@ -82,13 +85,15 @@ def run(plan: TrainingPlan, checkpoint: Checkpoint | None, *, verbose: bool) -> 
         progress_bar("NPDV", len(plan.actions), show=verbose, done=plan.done) as advance,
     ):
         while plan.done < len(plan.actions):
-            if checkpoint and (stop.is_set() or time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS):
+            due = time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS
+            stopping, due = plan.ranks.any(stop.is_set(), due) if checkpoint else (False, False)
+            if checkpoint and (stopping or due):
                 checkpoint.save()
                 saved_at = time.monotonic()
-            if stop.is_set():
+            if stopping:
                 raise KeyboardInterrupt
             stage = plan.advance()
-            elbo = plan.history.get("elbo")
+            elbo = plan.svi.history.get("elbo")
             advance(f"{stage}, ELBO {elbo[-1] / plan.data.total:.1f} a row" if elbo else stage)
     if checkpoint:
         checkpoint.remove()

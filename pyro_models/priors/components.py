@@ -8,6 +8,9 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
+BLOCK = 4096
+"""Rows whose (B, K) table in float64 stays in the cache."""
+
 
 @dataclass(frozen=True)
 class Statistics:
@@ -19,8 +22,10 @@ class Statistics:
 
     @classmethod
     def of(cls, responsibilities: Tensor, mean: Tensor, variance: Tensor) -> "Statistics":
-        weights, mean = responsibilities.double().T, mean.double()
-        return cls(weights.sum(1), weights @ mean, weights @ (mean.square() + variance))
+        blocks = zip(*(rows.split(BLOCK) for rows in (responsibilities, mean, variance)), strict=True)
+        sums = torch.stack([weights.double().T @ _powers(*moments) for weights, *moments in blocks]).sum(0)
+        counts, first, second = sums.tensor_split([1, 1 + mean.shape[1]], 1)
+        return cls(counts[:, 0].contiguous(), first.contiguous(), second.contiguous())
 
 
 @dataclass(frozen=True)
@@ -46,12 +51,18 @@ class NormalGamma:
 
     def expected_log_density(self, mean: Tensor, variance: Tensor) -> Tensor:
         """E log N(x_n | mean_k, 1 / precision_k) over x_n and the component, (N, K)."""
-        mean, precision = mean.double(), self.shape / self.rate
+        precision = self.shape / self.rate
         log_precision = self.shape.digamma() - self.rate.log()
         constant = log_precision - math.log(2 * math.pi) - 1 / self.strength - precision * self.loc.square()
-        quadratic = (mean.square() + variance) @ precision.T - 2 * mean @ (precision * self.loc).T
-        return (constant.sum(1) - quadratic) / 2
+        natural = torch.cat([constant.sum(1, keepdim=True) / 2, precision * self.loc, -precision / 2], 1)
+        return _powers(mean, variance) @ natural.T
 
     def log_normaliser(self) -> Tensor:
         """Per component, (K,). A posterior's less the prior's is the log evidence, up to a constant."""
         return (torch.lgamma(self.shape) - self.shape * self.rate.log() - self.strength.log() / 2).sum(-1)
+
+
+def _powers(mean: Tensor, variance: Tensor) -> Tensor:
+    """1, E[x] and E[x^2] side by side, (N, 1 + 2 Q), in float64."""
+    mean = mean.double()
+    return torch.cat([torch.ones_like(mean[:, :1]), mean, torch.addcmul(variance.double(), mean, mean)], 1)

@@ -1,12 +1,17 @@
 """What the replaceable parts of NPDV have in common: how they start, what they see, how they are saved."""
 
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyro
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding
+
+from pyro_models.runtime.distributed import Ranks
+
+ALONE = Ranks()
 
 
 @dataclass(frozen=True)
@@ -42,14 +47,24 @@ class Batch:
     """(B, D): as in `Start`."""
     y: Tensor | None
     """(B, D'): as in `Start`. With None, the model samples it."""
+    sparse: bool = False
+    """Whether `select` gives sparse gradients."""
+    ranks: Ranks = ALONE
+    """The processes that hold the other shares of this minibatch."""
 
     def plate(self) -> pyro.plate:
-        return pyro.plate("points", self.total, subsample=self.rows, dim=-1)
+        return pyro.plate("points", self.total, subsample=self.rows, dim=-1, device=str(self.rows.device))
 
     def take(self, places: Tensor | slice) -> "Batch":
-        features = self.features[places]
-        y = features if self.y is self.features else None if self.y is None else self.y[places]
-        return Batch(self.rows[places], self.total, features, y)
+        features = _take(self.features, places)
+        y = features if self.y is self.features else None if self.y is None else _take(self.y, places)
+        return replace(self, rows=self.rows[places], features=features, y=y)
+
+    def select(self, table: Tensor) -> Tensor:
+        """The batch's rows of a parameter that has one for each of the N."""
+        if self.sparse and table.ndim == 2:
+            return embedding(self.rows, table, sparse=True)
+        return table.index_select(0, self.rows)
 
 
 class Part(nn.Module):
@@ -69,3 +84,9 @@ class Part(nn.Module):
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.settings().items())
+
+
+def _take(values: Tensor, places: Tensor | slice) -> Tensor:
+    """`index_select` copies whole rows, several times as fast as indexing does."""
+    numbered = isinstance(places, Tensor) and places.dtype == torch.long and places.ndim == 1
+    return values.index_select(0, places) if numbered else values[places]  # type: ignore[arg-type]

@@ -1,43 +1,58 @@
 """t-SNE's affinities (van der Maaten and Hinton 2008), on lists of neighbours."""
 
-import math
-
 import torch
 from torch import Tensor
 
-BISECTIONS = 16
+SEARCH_STEPS = 10
+BLOCK_ROWS = 4096
+SAMPLE = 20_000
 
 
-def log_affinities(distances: Tensor, perplexity: float) -> Tensor:
+def affinities(distances: Tensor, perplexity: float | Tensor) -> Tensor:
+    """p(j | i), in blocks of rows that fit a CPU's cache."""
+    blocks = distances.split(BLOCK_ROWS * (64 if distances.is_cuda else 1))
+    return torch.cat([log_affinities(block, perplexity).clamp(min=-40).exp() for block in blocks])
+
+
+def log_affinities(distances: Tensor, perplexity: float | Tensor) -> Tensor:
     """log p(j | i) = log softmax(-beta_i d_ij), with beta_i such that each row has the given perplexity.
 
     `distances` are squared, (B, k). The gradient includes beta_i's dependence on them.
     """
     gaps = distances - distances.detach().amin(-1, keepdim=True)
     gaps = gaps / gaps.detach().mean(-1, keepdim=True).clamp(min=1e-20)
-    target = math.log(min(perplexity, distances.shape[-1]))
-    with torch.no_grad():
-        log_beta = torch.zeros_like(gaps[..., :1])
-        for halving in range(BISECTIONS):
-            log_beta += 8 / 2**halving * (_entropy(-log_beta.exp() * gaps) - target).sign()
-        logits = -log_beta.exp() * gaps
-        p = logits.softmax(-1)
-        slope = (p * (logits - (p * logits).sum(-1, keepdim=True)).square()).sum(-1, keepdim=True)
+    target = (gaps.new_ones(()) * perplexity).clamp(max=distances.shape[-1]).log()
+    log_beta = _log_precision(gaps.detach(), target)
     if gaps.requires_grad:
-        # The implicit function theorem: d entropy / d log beta = -Var(logits).
-        entropy = _entropy(-log_beta.exp() * gaps)
-        log_beta = log_beta + (entropy - entropy.detach()) / slope.clamp(min=1e-2)
+        entropy, slope = _entropy(-log_beta.exp() * gaps)  # The implicit function theorem.
+        log_beta = log_beta + (entropy - entropy.detach()) / slope.detach().clamp(min=1e-2)
     return (-log_beta.exp() * gaps).log_softmax(-1)
 
 
 def intrinsic_dimension(distances: Tensor, k: int = 15) -> float:
     """The maximum-likelihood estimate of Levina and Bickel (2004), with the inverses averaged."""
-    nearest = distances.sort(-1).values[:, :k].clamp(min=1e-12).log() / 2
+    nearest = distances[:: -(-len(distances) // SAMPLE)].sort(-1).values[:, :k].clamp(min=1e-12).log() / 2
     if nearest.shape[1] < 2:
         return 1.0
     return float(1 / (nearest[:, -1:] - nearest[:, :-1]).mean().clamp(min=1e-3))
 
 
-def _entropy(logits: Tensor) -> Tensor:
-    log_p = logits.clamp(min=-60).log_softmax(-1)  # Smaller probabilities are denormal, and slow.
-    return -(log_p.exp() * log_p).sum(-1, keepdim=True)
+def _log_precision(gaps: Tensor, target: Tensor) -> Tensor:
+    """Newton's method on log beta, which bisects wherever a step would leave the bracket."""
+    log_beta = torch.full_like(gaps[..., :1], 1.5)
+    low, high = log_beta - 16, log_beta + 16
+    for step in range(SEARCH_STEPS):
+        entropy, slope = _entropy(-log_beta.exp() * gaps)
+        low, high = log_beta.where(entropy > target, low), high.where(entropy > target, log_beta)
+        newton = log_beta + ((entropy - target) / slope.clamp(min=1e-6)).clamp(-2 - step, 2 + step)
+        log_beta = newton.where((low <= newton) & (newton <= high), (low + high) / 2)
+    return log_beta
+
+
+def _entropy(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Of softmax(logits), whose largest is 0; and minus its derivative in log beta, the logits' variance."""
+    logits = logits.clamp(min=-60)  # Smaller probabilities are denormal, and slow.
+    weights = logits.exp()
+    total, weighted = weights.sum(-1, keepdim=True), weights * logits
+    mean = weighted.sum(-1, keepdim=True) / total
+    return total.log() - mean, (weighted * logits).sum(-1, keepdim=True) / total - mean * mean

@@ -1,5 +1,8 @@
 """The contract of a visualization loss."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
@@ -23,6 +26,7 @@ class Visualization(Part):
     """A multiplier of the schedule's warm-up."""
     keeps_neighbours = False
     """Whether points that are near in V are near in X, so that V can seed and weigh the clusters."""
+    held_loss: Tensor | None = None
 
     def __init__(self, weight: float = 0.01) -> None:
         super().__init__()
@@ -39,6 +43,18 @@ class Visualization(Part):
     def shared_loss(self) -> Tensor:
         """The part of R that depends on V alone."""
         return self.embedding.new_zeros(())
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """V is a constant in the block, so it takes no gradient, and `shared_loss` is found just once."""
+        self.embedding.requires_grad_(False)
+        try:
+            if not (loss := self.shared_loss()).requires_grad:  # It may have parameters other than V.
+                self.held_loss = loss
+            yield
+        finally:
+            self.held_loss = None
+            self.embedding.requires_grad_(True)
 
     def follow(self, latents: Tensor, graph: NeighbourGraph) -> None:
         """Called before a run of `improve`, when the posterior means `latents` have changed."""

@@ -7,13 +7,13 @@ from torch.nn.functional import normalize, pad
 from pyro_models.runtime.options import check_not_negative, check_positive
 from pyro_models.runtime.parts import Part, Start
 from pyro_models.visualization import search
-from pyro_models.visualization.affinities import log_affinities
+from pyro_models.visualization.affinities import affinities, log_affinities
+from pyro_models.visualization.distances import distances_to
 
 LIFT = 0.5
 """The sphere's centre is this many root-mean-square radii away from the data's plane."""
 CANDIDATES = 45
 SEARCH_COLUMNS = 160
-BLOCK = 2**20
 SAMPLE = 5000
 HARMFUL = 0.3
 CHANCE_RANK = 0.35
@@ -63,7 +63,7 @@ class NeighbourGraph(Part):
     @property
     def usable_perplexity(self) -> float:
         """At most a third of the other points."""
-        return self._widened(1.0)
+        return float(self._widened(1.0))
 
     def follow(self, latents: Tensor, inverse_lengthscales: Tensor) -> None:
         """Take the posterior means as they now are."""
@@ -104,33 +104,25 @@ class NeighbourGraph(Part):
 
     def distances(self) -> Tensor:
         """Squared, from each posterior mean to its candidates, (N, k)."""
-        return distances_to(self.anchors, self.anchors, self.neighbours) + self.data_distances
+        return distances_to(self.anchors, self.anchors, self.neighbours).add_(self.data_distances)
 
-    def log_affinities(self, x: Tensor, rows: Tensor, breadth: float = 1.0) -> Tensor:
+    def log_affinities(self, x: Tensor, rows: Tensor, breadth: float | Tensor = 1.0) -> Tensor:
         """log p(j | i) for latents x of the given rows, (B, k). The candidates stay at their means."""
         latent = distances_to(self.place_latents(x), self.anchors, self.neighbours[rows])
         return log_affinities(latent + self.data_distances[rows], self._widened(breadth))
 
-    def affinities(self, breadth: float = 1.0) -> Tensor:
+    def affinities(self, breadth: float | Tensor = 1.0) -> Tensor:
         """p(j | i) at the posterior means, (N, k), with the perplexity multiplied by `breadth`."""
-        return log_affinities(self.distances(), self._widened(breadth)).clamp(min=-40).exp()
+        return affinities(self.distances(), self._widened(breadth))
 
-    def _widened(self, breadth: float) -> float:
-        return max(1.0, min(breadth * self.perplexity, (len(self.neighbours) - 1) / 3))
+    def _widened(self, breadth: float | Tensor) -> Tensor:
+        most = max(1.0, (len(self.neighbours) - 1) / 3)
+        return (self.radius.new_ones((), dtype=torch.float64) * breadth * self.perplexity).clamp(1.0, most)
 
     def _place(self, centred: Tensor, radius: Tensor) -> Tensor:
         if self.angular:
             return normalize(pad(centred / radius, (0, 1), value=LIFT), dim=-1)
         return pad(centred / radius, (0, 1))
-
-
-def distances_to(queries: Tensor, points: Tensor, numbers: Tensor) -> Tensor:
-    """|queries[i] - points[numbers[i, j]]|^2, in blocks that fit the cache."""
-    size = max(1, BLOCK // (numbers.shape[1] * points.shape[1]))
-    blocks = zip(queries.split(size), numbers.split(size), strict=True)
-    return torch.cat(
-        [(block[:, None] - torch.embedding(points, near)).square().sum(-1) for block, near in blocks]
-    )
 
 
 def structured_share(residual: Tensor, latents: Tensor) -> Tensor:

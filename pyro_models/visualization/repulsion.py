@@ -13,6 +13,8 @@ from scipy.fft import next_fast_len
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from pyro_models.visualization.mesh import stencil
+
 EXACT_LIMIT = {1: 600, 2: 600, 3: 2000}
 MAX_NODES = {1: 2**16, 2: 1024, 3: 48}
 NODES_PER_POINT = 16
@@ -71,39 +73,14 @@ def _exact(points: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _on_mesh(cells: Tensor, nodes: int, spacing: float, radius: float) -> tuple[Tensor, Tensor]:
-    """`cells` are positions in units of the spacing. Arrays keep the points last, where they vectorise."""
+    """`cells` are positions in units of the spacing."""
     count, dims = cells.shape
-    first = cells.T.floor().clamp(max=nodes - 4)
-    weights, slopes = _splines(cells.T - first)
-    index, spread = first.new_zeros(1, count, dtype=torch.long), first.new_ones(1, count)
-    for axis in range(dims):
-        along = first[axis].long() + torch.arange(4, device=cells.device)[:, None]
-        index = (index[:, None] * nodes + along).flatten(0, 1)
-        spread = (spread[:, None] * weights[axis]).flatten(0, 1)
-
-    charge = cells.new_zeros(nodes**dims).scatter_add_(0, index.flatten(), spread.flatten())
-    padded = [2 * nodes] * dims
-    spectrum = torch.fft.rfftn(charge.view([nodes] * dims), padded)
+    points, padded = stencil(cells, nodes), [2 * nodes] * dims
+    spectrum = torch.fft.rfftn(points.spread(), padded)
     spectrum *= _kernel_spectrum(nodes, dims, spacing, radius, cells.device, cells.dtype)
-    potential = torch.fft.irfftn(spectrum, padded)[(slice(nodes),) * dims].flatten()
-
-    # Contract one axis at a time, keeping the value and the derivative along each axis so far.
-    fields = potential.index_select(0, index.flatten()).view(1, -1, count)
-    for axis in range(dims):
-        fields = fields.view(len(fields), 4, -1, count)
-        derivative = (fields[:1] * slopes[axis][:, None]).sum(1)
-        fields = torch.cat([(fields * weights[axis][:, None]).sum(1), derivative])
+    fields = points.read(torch.fft.irfftn(spectrum, padded)[(slice(nodes),) * dims])
     own = _softened(cells.new_zeros(()), radius)[0]
-    return (fields[0].sum() - count * own).clamp(min=1e-3), 2 / spacing * fields[1:, 0].T
-
-
-def _splines(t: Tensor) -> tuple[Tensor, Tensor]:
-    """Cubic B-spline weights of four nodes for offsets t in [0, 1), and their slopes: (dims, 4, N)."""
-    s = 1 - t
-    tt, ss = t * t, s * s
-    weights = [ss * s / 6, 2 / 3 - tt * (1 - t / 2), 2 / 3 - ss * (1 - s / 2), tt * t / 6]
-    slopes = [-ss / 2, 1.5 * tt - 2 * t, 2 * s - 1.5 * ss, tt / 2]
-    return torch.stack(weights, 1), torch.stack(slopes, 1)
+    return (fields[:, 0].sum() - count * own).clamp(min=1e-3), 2 / spacing * fields[:, 1:]
 
 
 @lru_cache(maxsize=4)

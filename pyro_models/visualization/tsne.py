@@ -60,7 +60,7 @@ class TSNE(Visualization):
         self.register_buffer("breadth", self.target.new_ones(()))
 
     def point_loss(self, x: Tensor, rows: Tensor, graph: NeighbourGraph) -> Tensor:
-        log_p = graph.log_affinities(x, rows, float(self.breadth)).clamp(min=-40)
+        log_p = graph.log_affinities(x, rows, self.breadth).clamp(min=-40)
         offsets = self.embedding[rows, None] - self.embedding[graph.neighbours[rows]]
         return (log_p.exp() * (log_p + self._crowding * offsets.square().sum(-1).log1p())).sum(-1)
 
@@ -74,11 +74,11 @@ class TSNE(Visualization):
         first = not self.embedding.any()
         if first and self.adaptive:
             self.breadth.fill_(intrinsic_dimension(graph.distances()) / USUAL_DIMENSION).clamp_(0.6, 1.6)
-        self._edges = Edges.symmetrised(graph.neighbours, graph.affinities(float(self.breadth)))
+        self._edges = Edges.symmetrised(graph.neighbours, graph.affinities(self.breadth))
         if first:
             start = self.target / self.target[:, 0].std() + 0.01 * torch.randn_like(self.target)
             self.embedding.copy_(1e-4 * start)
-            smooth = self._edges.walk(len(latents)).average(self.target, OUTLINE_SMOOTHING)
+            smooth = self._edges.average(self.target, OUTLINE_SMOOTHING)
             self.target = normalize(smooth - smooth.mean(0), dim=(0, 1))  # type: ignore[arg-type]
 
     def gradient(self, exaggeration: float = 1.0) -> Tensor:

@@ -41,6 +41,15 @@ def pinwheel(n: int = 250, seed: int = 0) -> LabelledSet:
     return _noisy("pinwheel", radius * np.cos(angle), radius * np.sin(angle), y, rng)
 
 
+def warped_classes(n: int, classes: int = 20, seed: int = 0) -> LabelledSet:
+    """Gaussian classes of uneven size in 10 dimensions, some of which touch, lifted to 50 columns."""
+    rng = np.random.default_rng(seed)
+    centres, spreads = 2 * rng.normal(size=(classes, 10)), rng.uniform(0.3, 1.3, (classes, 10))
+    y = rng.choice(classes, n, p=rng.dirichlet(np.full(classes, 4.0)))
+    points = centres[y] + spreads[y] * rng.normal(size=(n, 10))
+    return LabelledSet("generated", lift(points, (64, 50), noise=0.1, seed=seed), y)
+
+
 def lift(
     points: np.ndarray, widths: Sequence[int] = (100, 100, 100), noise: float = 0.01, seed: int = 0
 ) -> np.ndarray:

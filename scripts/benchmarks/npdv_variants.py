@@ -22,7 +22,6 @@ CHANGES = (
     "no-outline",
     "fixed-perplexity",
     "plain-dp",
-    "no-cohesion",
     "no-tempering",
     "no-softening",
 )
@@ -54,7 +53,6 @@ def variant(change: str, seed: int) -> Estimator:
         "no-outline": {"visualization": TSNE(outline=0)},
         "fixed-perplexity": {"visualization": TSNE(adaptive=False)},
         "plain-dp": {"clustering": MeanField(), "max_clusters": 40},
-        "no-cohesion": {"clustering": NeighbourAgreement(cohesion=0)},
         "no-tempering": {"clustering": NeighbourAgreement(temperature=1)},
         "no-softening": {"clustering": NeighbourAgreement(doubt=0)},
     }[change]

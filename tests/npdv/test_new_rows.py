@@ -227,6 +227,7 @@ def test_queries_make_no_tensor_on_the_wrong_device(model, prior, stray_tensors_
     np.testing.assert_equal(answers, expected)
 
 
+@pytest.mark.cuda
 def test_a_model_from_a_gpu_answers_alike_without_one(cuda, tmp_path):
     fitted = brief(device=cuda).fit(with_gaps(Y, 0.05))
     fitted.save(tmp_path)

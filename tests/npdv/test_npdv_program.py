@@ -133,6 +133,7 @@ def test_every_tensor_is_made_on_the_fits_device(build, stray_tensors_to_meta, m
     assert watched.history_ == plain.history_
 
 
+@pytest.mark.cuda
 def test_a_fit_on_cuda_keeps_its_tensors_there(cuda):
     model = NPDV().fit(Y)
     assert all(tensor.is_cuda for tensor in model.fitted_.program.tensors().values())

@@ -77,13 +77,13 @@ def test_a_fit_interrupted_in_every_stage_equals_an_unbroken_one(unbroken, troub
 
 def test_a_crash_leaves_the_last_timed_checkpoint(unbroken, trouble, tmp_path, monkeypatch):
     def crash():
-        raise MemoryError
+        raise ZeroDivisionError
 
     (tmp_path / "notes.txt").write_text("the user's")
     with monkeypatch.context() as patch:
         patch.setattr(running, "SECONDS_BETWEEN_CHECKPOINTS", -1)
         trouble(lambda _, done: done == 3, crash)
-        with pytest.raises(MemoryError):
+        with pytest.raises(ZeroDivisionError):
             brief().fit(Y, checkpoint=tmp_path)
     trouble(lambda _, done: done < 3, crash)
     np.testing.assert_equal(results(brief().fit(Y, checkpoint=tmp_path, resume=True)), unbroken)

@@ -8,7 +8,7 @@ from sklearn.neighbors import NearestNeighbors
 from pyro_models.runtime.parts import Start
 from pyro_models.visualization import TSNE, MatrixFactorization, NeighbourGraph, affinities, repulsion, search
 from pyro_models.visualization.affinities import intrinsic_dimension, log_affinities
-from pyro_models.visualization.edges import Edges
+from pyro_models.visualization.edges import NEGLIGIBLE, Edges, Walk
 from pyro_models.visualization.graph import structured_share
 
 
@@ -59,8 +59,16 @@ def test_the_maps_own_steps_follow_the_factors_gradient(count):
     assert (loss.gradient() - loss.embedding.grad).norm() < 0.01 * loss.embedding.grad.norm()
 
 
+@pytest.mark.parametrize("perplexity", [1.5, 6, 16, 40])
+@pytest.mark.parametrize("power", [0.05, 1, 3])
+def test_affinities_reach_their_perplexity_however_the_distances_spread(perplexity, power):
+    log_p = log_affinities(torch.rand(500, 45) ** power, perplexity)
+    reached = (-(log_p.exp() * log_p).sum(1)).exp()
+    assert (reached / perplexity - 1).abs().quantile(0.99) < 0.01
+
+
 def test_the_affinities_gradient_holds_the_perplexity_fixed(monkeypatch):
-    monkeypatch.setattr(affinities, "BISECTIONS", 50)
+    monkeypatch.setattr(affinities, "SEARCH_STEPS", 50)
     distances = torch.rand(2, 12, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(lambda values: log_affinities(values, 5), distances)
 
@@ -100,9 +108,12 @@ def test_no_point_is_its_own_neighbour_among_copies():
 def test_the_walk_is_the_row_normalised_graph():
     _, graph = connected(TSNE())
     edges = Edges.symmetrised(graph.neighbours, graph.affinities())
-    dense = torch.zeros(40, 40).double().index_put_((edges.first, edges.second), edges.weights)
+    dense = torch.zeros(40, 40).double().scatter_(1, graph.neighbours, graph.affinities())
+    dense *= dense > NEGLIGIBLE * dense.amax(1, keepdim=True)
     step, values = (dense + dense.T) / (dense + dense.T).sum(1, keepdim=True), torch.randn(40, 3).double()
-    torch.testing.assert_close(edges.walk(40).average(values, 2), step @ step @ values)
+    torch.testing.assert_close(edges.average(values, 2), step @ step @ values)
+    walk = Walk(graph.neighbours, graph.affinities(), torch.randn(40, 2))
+    torch.testing.assert_close(walk.average(values, 2), step @ step @ values)
 
 
 @pytest.mark.parametrize("dims", [2, 5])
