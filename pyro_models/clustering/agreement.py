@@ -77,7 +77,7 @@ class NeighbourAgreement(Assignments):
         votes: list[Tensor] = []
         for _ in range(VOTES + 1):
             self.scatter(evidence, votes[-1] if votes else None)
-            self._sweeps(evidence, SWEEPS)
+            self._sweeps(evidence)
             components = self.logits.argmax(1)
             self.links = mutual.between(components, len(self.links))
             if len(votes) < VOTES:
@@ -87,10 +87,12 @@ class NeighbourAgreement(Assignments):
                     components.cpu().numpy(), torch.stack(votes).cpu().numpy(), len(self.links)
                 )
                 self.cluster_of = torch.from_numpy(groups).to(self.cluster_of)
-            votes.append(self.cluster_of[components])
+            if len(components) <= MANY_POINTS:  # With few points, a vote gains from settling further.
+                self._sweeps(evidence)
+            votes.append(self.cluster_of[self.logits.argmax(1)])
 
     def update(self, evidence: Evidence) -> None:
-        self._sweeps(evidence, SWEEPS)
+        self._sweeps(evidence)
 
     def conclude(self, evidence: Evidence) -> None:
         """Soften q(z), since neighbours that confirm each other end up sure of nearly everything.
@@ -145,8 +147,8 @@ class NeighbourAgreement(Assignments):
         self.threshold.fill_(threshold)
         self.cluster_of = torch.from_numpy(groups).to(self.cluster_of)
 
-    def _sweeps(self, evidence: Evidence, count: int) -> None:
-        for _ in range(count):
+    def _sweeps(self, evidence: Evidence) -> None:
+        for _ in range(SWEEPS):
             responsibilities = self.responsibilities()
             evidence.prior.update(evidence.statistics(responsibilities))
             self.field = evidence.walk.average(responsibilities, COMPONENT_STEPS).mul_(self.strength)

@@ -28,7 +28,7 @@ class Schedule:
     rounds: int = 4
     round_steps: int = 5
     round_map_steps: int = 25
-    batch_size: int = 2560
+    batch_size: int = 3000
     learning_rate: float = 0.03
     round_learning_rate: float = 0.008
 

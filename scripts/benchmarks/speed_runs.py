@@ -88,10 +88,10 @@ def worker() -> ProcessPoolExecutor:
 
 def timed(method: str, path: Path, seed: int, machine: Machine) -> Timing:
     """Fit the .npy file, memory-mapped."""
-    warnings.simplefilter("ignore")
     X = np.load(path, mmap_mode="r")
-    _warm_up(method, X.shape[1], machine)
-    return _fit(method, X, seed, machine)
+    with warnings.catch_warnings(action="ignore"):
+        _warm_up(method, X.shape[1], machine)
+        return _fit(method, X, seed, machine)
 
 
 @cache

@@ -51,3 +51,11 @@ def test_the_consensus_is_what_most_votes_agree_on():
     components = np.repeat(range(4), 3)
     votes = np.array([[0, 0, 1, 1], [5, 5, 2, 3], [0, 1, 1, 1]])[:, components]
     assert grouping.consensus(components, votes, 5).tolist() == [0, 0, 1, 1, 2]
+
+
+@pytest.mark.parametrize(("across", "count"), [(0.1, 1), (0.005, 2)])
+def test_the_halves_of_a_bell_join_unless_few_edges_cross_between_them(across, count):
+    points = np.random.default_rng(0).normal(size=(4000, 8)) * [2, 1, 1, 1, 1, 1, 1, 1]
+    links = np.array([[1 - across, across], [across, 1 - across]]) / 2
+    groups = grouping.join_bells(np.arange(2), links, points, (points[:, 0] > 0).astype(int), 4000, 8)
+    assert groups.max() + 1 == count
