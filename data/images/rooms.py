@@ -44,8 +44,9 @@ class Rooms(ImageSet):
         colour_of_region = torch.stack(
             [hues // 100, hues // 10 % 10, hues % 10, torch.full_like(hues, 10)], 1
         )
-        colours = torch.tensor(_COLOURS, device=device)[colour_of_region.gather(1, regions[geometry].long())]
-        return (colours * shades[geometry, :, None]).mT.reshape(-1, *self.shape)
+        palettes = torch.tensor(_COLOURS, device=device)[colour_of_region].mT.contiguous()
+        colours = palettes.gather(2, regions.index_select(0, geometry).long()[:, None].expand(-1, 3, -1))
+        return colours.mul_(shades.index_select(0, geometry)[:, None]).reshape(-1, *self.shape)
 
 
 def _trace_scenes(device: torch.device) -> tuple[Tensor, Tensor]:
