@@ -1,4 +1,4 @@
-"""The options of `protovae fit` and `protovae score`. Nothing heavy is imported, so --help is quick."""
+"""The options of the `protovae` commands. Nothing heavy is imported, so --help is quick."""
 
 import argparse
 import math
@@ -29,7 +29,7 @@ METHODS = (
     "groupified-factor-vae",
     "disco",
 )
-PRESETS = ("paper", "literal", "cpu", "dsprites", "3dshapes", "mpi3d", "celeba")
+PRESETS = ("paper", "literal", "cpu", "cpu-plain", "dsprites", "3dshapes", "mpi3d", "celeba")
 FULL_SCORES_FROM = 40_000
 """A run of this many steps is worth the minutes that the full protocol takes."""
 GPU_SWITCHES = {
@@ -49,14 +49,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     _add_fit_options(commands.add_parser("fit", help="train, score and draw", description=_FIT))
     about = "load a saved model and print its scores as JSON"
     _add_score_options(commands.add_parser("score", help=about, description=about))
+    about = "rank fits of several seeds without labels (UDR), and name the best"
+    _add_choose_options(commands.add_parser("choose", help=about, description=about))
+    about = "run methods x settings x seeds from a TOML file; run it again to continue"
+    _add_study_options(commands.add_parser("study", help="compare methods over seeds", description=about))
     return run(parser, argv)
 
 
 def fit_main(argv: Sequence[str] | None = None) -> int:
     """`protovae fit` without the word `fit`."""
-    parser = Parser(description=_FIT)
+    return run(fit_parser(), argv)
+
+
+def fit_parser(kind: type[Parser] = Parser) -> Parser:
+    parser = kind(description=_FIT)
     _add_fit_options(parser)
-    return run(parser, argv)
+    return parser
 
 
 def _add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -87,8 +95,8 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         default="paper",
         metavar="P",
         help="paper (default: its settings for this data; needs a GPU), literal (the same, with the "
-        "equations as printed), cpu (minutes on a laptop), or the paper's for dsprites, 3dshapes, "
-        "mpi3d or celeba",
+        "equations as printed), cpu (a minute or two on a laptop), cpu-plain (the paper's design cut down, "
+        "with no aids), or the paper's for dsprites, 3dshapes, mpi3d or celeba",
     )
     add_run_options(parser)
 
@@ -105,6 +113,20 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="NAME=VALUE",
         help="one of the method's own, such as alpha=20, lambda=5, beta=8 or detach_kl=false; repeatable",
+    )
+    changes.add_argument(
+        "--aid",
+        type=_assignment,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="for any method: anchor, anchor_share, rotations, cool_down or weight_decay; repeatable",
+    )
+    changes.add_argument(
+        "--pairs",
+        type=whole_number(1, 10**7),
+        metavar="N",
+        help="weak supervision from N pairs of images that differ in one of a --dataset's known factors",
     )
     changes.add_argument(
         "--base", type=Path, metavar="DIR", help="for disco: the trained model to use (default: train a vae)"
@@ -148,6 +170,29 @@ def _add_score_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--device", default="auto", metavar="D")
     parser.set_defaults(handler=handler("protovae_run", "score"))
+
+
+def _add_choose_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", type=Path, nargs="+", metavar="DIR", help="three or more fits' folders")
+    _add_data_options(parser)
+    parser.add_argument("--device", default="auto", metavar="D")
+    parser.set_defaults(handler=handler("protovae_run", "choose"))
+
+
+def _add_study_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", type=Path, metavar="FILE.toml", help="see configs/protovae/")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: runs/study")
+    parser.add_argument("--minutes", type=_not_negative, metavar="M", help="save and stop after this long")
+    parser.add_argument(
+        "--seeds", type=whole_number(0), nargs="+", metavar="N", help="in place of the file's"
+    )
+    parser.add_argument(
+        "--options", default="", metavar="TEXT", help="of `fit`, added to every run: --options='--steps 10'"
+    )
+    parser.add_argument(
+        "--figures", action="store_true", help="also draw the paper's figures for each row's first seed"
+    )
+    parser.set_defaults(handler=handler("protovae_study", "study"))
 
 
 def _not_negative(text: str) -> float:

@@ -6,20 +6,26 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pyro_models import protovae
 from pyro_models.data import images
 from pyro_models.data.images.official import MPI3D_REALISTIC, MPI3D_TOY
 from pyro_models.errors import InputError
-from pyro_models.protovae import DisCo, Objective, ProtoVAE, presets
+from pyro_models.protovae import Aids, DisCo, Objective, ProtoVAE, presets
+from pyro_models.protovae.evaluation import supervising_pairs
 from pyro_models.protovae.presets import Preset
 
 
 class Dataset(NamedTuple):
     load: Callable[[], images.ImageSet]
     paper: Preset
-    cpu: Preset = presets.CPU
+    cpu: Preset = presets.LAPTOP
+    cpu_plain: Preset = presets.CPU
 
 
+_TWO_FACTORS = (presets.TWO_FACTORS, presets.LAPTOP_TWO_FACTORS, presets.CPU_TWO_FACTORS)
 DATASETS = {
     "dsprites": Dataset(images.load_dsprites, presets.DSPRITES),
     "3dshapes": Dataset(images.load_3dshapes, presets.SHAPES3D),
@@ -28,10 +34,8 @@ DATASETS = {
     "mpi3d-toy": Dataset(partial(images.load_mpi3d, variant=MPI3D_TOY), presets.MPI3D),
     "celeba": Dataset(images.load_celeba, presets.CELEBA),
     "sprites": Dataset(images.Sprites, presets.DSPRITES),
-    "sprites-xy": Dataset(images.sprites_xy, presets.TWO_FACTORS, presets.CPU_TWO_FACTORS),
-    "sprites-orientation-y": Dataset(
-        images.sprites_orientation_y, presets.TWO_FACTORS, presets.CPU_TWO_FACTORS
-    ),
+    "sprites-xy": Dataset(images.sprites_xy, *_TWO_FACTORS),
+    "sprites-orientation-y": Dataset(images.sprites_orientation_y, *_TWO_FACTORS),
     "rooms": Dataset(images.Rooms, presets.SHAPES3D),
 }
 
@@ -44,11 +48,19 @@ BASELINES: dict[str, Objective] = {
     "groupified-factor-vae": protovae.GroupifiedFactorVAE(),
 }
 
-Settings = TypeVar("Settings", Objective, DisCo)
+Settings = TypeVar("Settings", Objective, DisCo, Aids)
 
 
 def choose_images(args: argparse.Namespace, side: int) -> images.ImageSet:
     return DATASETS[args.dataset].load() if args.dataset else images.read_images(args.input, side)
+
+
+def choose_pairs(args: argparse.Namespace, data: images.ImageSet) -> NDArray[np.int64] | None:
+    if not args.pairs:
+        return None
+    if data.grid is None:
+        raise InputError(f"--pairs draws on known factors, and there are none for {data.description}")
+    return supervising_pairs(data.grid, args.pairs)
 
 
 def choose_stages(args: argparse.Namespace) -> tuple[ProtoVAE, DisCo | None]:
@@ -61,14 +73,16 @@ def choose_stages(args: argparse.Namespace) -> tuple[ProtoVAE, DisCo | None]:
         objective = BASELINES.get(args.method, preset.objective)
         if isinstance(objective, protovae.FactorVAE):
             # A baseline's discriminator has to keep pace with the same networks as ProtoVAE's.
-            objective = replace(objective, discriminator_learning_rate=preset.learning_rate)
+            rate = min(preset.learning_rate, presets.CPU.objective.discriminator_learning_rate)
+            objective = replace(objective, discriminator_learning_rate=rate)
         objective = _assigned(objective, args.set)
     changes = {
         name: getattr(args, name) for name in ("latent_dim", "batch_size", "learning_rate", "image_size")
     }
     changes = {name: value for name, value in changes.items() if value is not None}
-    if args.base and (disco is None or changes or args.score_every):
+    if args.base and (disco is None or changes or args.score_every or args.aid or args.pairs):
         raise InputError("--base goes with --method disco, and with no option that sets up a first stage")
+    changes["aids"] = _assigned(preset.aids, args.aid, "--aid", "the aids are")
     if args.steps:
         changes["max_steps"] = args.steps
     options = {field.name: getattr(args, field.name) for field in fields(protovae.Acceleration)}
@@ -81,20 +95,26 @@ def choose_stages(args: argparse.Namespace) -> tuple[ProtoVAE, DisCo | None]:
 def _choose_preset(args: argparse.Namespace) -> Preset:
     # Of the paper's data, photographs of faces are the nearest to a user's own pictures.
     dataset = DATASETS[args.dataset or "celeba"]
-    relative = {"paper": dataset.paper, "literal": dataset.paper.literal(), "cpu": dataset.cpu}
+    relative = {"paper": dataset.paper, "literal": dataset.paper.literal()}
+    relative |= {"cpu": dataset.cpu, "cpu-plain": dataset.cpu_plain}
     return relative.get(args.preset) or DATASETS[args.preset].paper
 
 
-def _assigned(settings: Settings, assignments: Sequence[tuple[str, str]]) -> Settings:
+def _assigned(
+    settings: Settings,
+    assignments: Sequence[tuple[str, str]],
+    flag: str = "--set",
+    known_are: str = "this method has",
+) -> Settings:
     known = {field.name.rstrip("_"): field for field in fields(settings)}
     for name, text in assignments:
         if (field := known.get(name.rstrip("_"))) is None:
-            raise InputError(f"--set {name}: this method has {', '.join(known) or 'no hyperparameters'}")
+            raise InputError(f"{flag} {name}: {known_are} {', '.join(known) or 'no hyperparameters'}")
         kind: type[Any] = type(field.default)
         try:
             value = {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
         except (KeyError, ValueError):
             wanted = {"bool": "true or false", "int": "a whole number"}.get(kind.__name__, "a number")
-            raise InputError(f"--set {name}: expected {wanted}, not {text!r}") from None
+            raise InputError(f"{flag} {name}: expected {wanted}, not {text!r}") from None
         settings = replace(settings, **{field.name: value})
     return settings

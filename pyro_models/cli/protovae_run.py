@@ -1,4 +1,4 @@
-"""What `protovae fit` and `protovae score` do."""
+"""What `protovae fit`, `score` and `choose` do."""
 
 import argparse
 import json
@@ -13,11 +13,12 @@ import pandas as pd
 from pyro_models import metrics
 from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.cli.protovae import FULL_SCORES_FROM
-from pyro_models.cli.protovae_choices import choose_images, choose_stages
+from pyro_models.cli.protovae_choices import choose_images, choose_pairs, choose_stages
 from pyro_models.data.images import ImageSet, PictureImages
 from pyro_models.data.images.pictures import printable
+from pyro_models.errors import InputError
 from pyro_models.protovae import Checkpoints, ProtoVAE
-from pyro_models.protovae.evaluation import evaluate, quick_monitor
+from pyro_models.protovae.evaluation import evaluate, quick_monitor, rank_without_labels
 from pyro_models.reports.protovae_figures import FIGURES, save_figures
 from pyro_models.reports.protovae_page import write_report
 from pyro_models.reports.spreadsheets import write_csv
@@ -49,13 +50,13 @@ def fit(args: argparse.Namespace) -> None:
     _say(f"Method {args.method}, preset {args.preset}, on {device}. Ctrl-C saves, and --resume continues.")
     try:
         if not args.base:
-            model.fit(images, checkpoints=first, monitor=monitor)
+            model.fit(images, pairs=choose_pairs(args, images), checkpoints=first, monitor=monitor)
         if disco:
             model.fit_disco(images, disco, checkpoints=second)
         if not writes():
             return
         trained = time.monotonic()
-        protocol = PROTOCOLS[args.scores or ("full" if model.max_steps >= FULL_SCORES_FROM else "quick")]
+        protocol = choose_protocol(args, model)
         if images.grid is not None:
             _say(f"Scoring by the {protocol.name} protocol")
         results = {"dataset": source, "method": args.method, "preset": args.preset, "seed": args.seed}
@@ -75,6 +76,23 @@ def fit(args: argparse.Namespace) -> None:
 def score(args: argparse.Namespace) -> None:
     model = _load(args.model, args.device)
     print(json.dumps(_scores(model, _read(args, model), PROTOCOLS[args.scores], args.seed), indent=1))
+
+
+def choose(args: argparse.Namespace) -> None:
+    if len({folder.resolve() for folder in args.models}) < len(args.models):
+        raise InputError("a folder is named twice, and a model always agrees with itself")
+    models = [_load(folder, args.device) for folder in args.models]
+    if any(model.networks_.disco for model in models):
+        raise InputError("UDR needs each latent's KL, which DisCo's codes do not have")
+    scores = rank_without_labels(models, _read(args, models[0]))
+    order = (-scores).argsort(kind="stable")
+    for place in order:
+        _say(f"UDR {scores[place]:.3f}  {printable(str(args.models[place]))}")
+    print(args.models[order[0]])
+
+
+def choose_protocol(args: argparse.Namespace, model: ProtoVAE) -> metrics.ScoringProtocol:
+    return PROTOCOLS[args.scores or ("full" if model.max_steps >= FULL_SCORES_FROM else "quick")]
 
 
 def _load(folder: Path, device: str) -> ProtoVAE:

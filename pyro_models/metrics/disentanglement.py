@@ -30,6 +30,8 @@ class ScoringProtocol:
     infomec_points: int = 10_000
     whole_grid: bool = True
     """Whether the BetaVAE and FactorVAE scores draw from the whole grid, or from the sampled points."""
+    further: bool = True
+    """Whether to add SAP and InfoMEC, which the paper's tables lack."""
 
 
 FULL = ScoringProtocol("full")
@@ -61,8 +63,14 @@ def score_encoder(
     trees = dci(
         *points, n_train=protocol.dci_train, n_test=protocol.dci_test, stages=protocol.dci_stages, seed=seed
     )
-    few = slice(protocol.infomec_points)
-    information = infomec(points.codes[few], points.factors[few], seed=seed)
+    further: dict[str, float] = {}
+    counts = {}
+    if protocol.further:
+        few = slice(protocol.infomec_points)
+        information = infomec(points.codes[few], points.factors[few], seed=seed)
+        further["sap"] = sap(*points, n_train=n_train, n_test=n_test, seed=seed)
+        further |= {f"infomec_{part}": value for part, value in information._asdict().items()}
+        counts = {"sap": {"train": n_train, "test": n_test}, "infomec": {"train": protocol.infomec_points}}
     groups = {"train": n_train, "test": n_test, "group_size": GROUP_SIZE, "drawn_from": len(pool.codes)}
     return {
         "factor_vae": factor_vae_score(*pool, n_train=n_train, n_test=n_test, seed=seed),
@@ -71,16 +79,14 @@ def score_encoder(
         "dci_completeness": trees.completeness,
         "dci_informativeness": trees.informativeness,
         "mig": mig(points.codes[:n_train], points.factors[:n_train]),
-        "sap": sap(*points, n_train=n_train, n_test=n_test, seed=seed),
-        **{f"infomec_{part}": value for part, value in information._asdict().items()},
+        **further,
         "protocol": protocol.name,
         "samples": {
             "factor_vae": groups,
             "beta_vae": groups,
             "dci": {"train": protocol.dci_train, "test": protocol.dci_test, "stages": protocol.dci_stages},
             "mig": {"train": n_train},
-            "sap": {"train": n_train, "test": n_test},
-            "infomec": {"train": protocol.infomec_points},
+            **counts,
         },
     }
 

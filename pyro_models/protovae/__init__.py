@@ -2,6 +2,7 @@
 
 from pyro_models.protovae import presets
 from pyro_models.protovae.acceleration import Acceleration
+from pyro_models.protovae.aids import Aids
 from pyro_models.protovae.baselines import AnnealedVAE, BetaTCVAE, BetaVAE, FactorVAE, PlainVAE
 from pyro_models.protovae.checkpoints import Checkpoints
 from pyro_models.protovae.disco import DisCo
@@ -16,6 +17,7 @@ from pyro_models.protovae.trainer import Monitor
 
 __all__ = [
     "Acceleration",
+    "Aids",
     "AmortisedGuide",
     "AnnealedVAE",
     "Architecture",

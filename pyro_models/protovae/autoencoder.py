@@ -17,7 +17,7 @@ from pyro_models.protovae.disco import DisCoNetworks
 from pyro_models.protovae.divergence import kl_per_latent
 from pyro_models.protovae.guide import AmortisedGuide, DiagonalGuide, PriorSitesGuide, VAEGuide
 from pyro_models.protovae.model import Batch, VAEModel, mean_images
-from pyro_models.protovae.networks import ConvDecoder, ConvEncoder, ConvTrunk
+from pyro_models.protovae.networks import Centre, ConvDecoder, ConvEncoder, ConvTrunk
 from pyro_models.protovae.objective import Objective, Sizes
 from pyro_models.runtime.parts import Start
 
@@ -72,6 +72,11 @@ class Autoencoder(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def centre_on(self, images: Tensor) -> None:
+        for part in self.modules():
+            if isinstance(part, Centre):
+                part.image.copy_(images.mean(0))
 
     def latents(self, images: Tensor) -> Tensor:
         """The posterior means (B, d) of images of any size."""

@@ -53,9 +53,13 @@ class BetaTCVAE(Objective):
     beta: float = 6.0
 
     def factors(self, vae: VAEPass) -> None:
-        if (normals := diagonal_normal(vae.posterior)) is None:
-            raise InputError("BetaTCVAE needs a guide whose posterior is a diagonal normal")
-        pyro.factor("total_correlation", -(self.beta - 1) * batch_total_correlation(normals, vae.z))
+        pyro.factor("total_correlation", -(self.beta - 1) * total_correlation(vae, "BetaTCVAE"))
+
+
+def total_correlation(vae: VAEPass, needed_by: str) -> Tensor:
+    if (normals := diagonal_normal(vae.posterior)) is None:
+        raise InputError(f"{needed_by} needs a guide whose posterior is a diagonal normal")
+    return batch_total_correlation(normals, vae.z)
 
 
 def batch_total_correlation(posteriors: Normal, z: Tensor) -> Tensor:

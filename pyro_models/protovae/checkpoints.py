@@ -1,6 +1,7 @@
 """Checkpoints: weights, optimisers and history, from which a run goes on as if unbroken."""
 
 import json
+import math
 import os
 import warnings
 from dataclasses import asdict, dataclass, field
@@ -36,6 +37,8 @@ class Checkpoints:
     folder: str | os.PathLike[str]
     resume: bool = False
     seconds: float = 60.0
+    deadline: float = math.inf
+    """At this reading of `time.monotonic()` the stage saves and stops, as on Ctrl-C."""
 
     def exists(self) -> bool:
         return (Path(self.folder) / "model.json").exists()

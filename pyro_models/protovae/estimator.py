@@ -18,9 +18,11 @@ from pyro_models.data.images import ArrayImages, ImageSet, PixelFormat, Shape, c
 from pyro_models.errors import InputError
 from pyro_models.protovae import settings
 from pyro_models.protovae.acceleration import Acceleration
+from pyro_models.protovae.aids import Aids
 from pyro_models.protovae.autoencoder import Autoencoder, Parts, place
 from pyro_models.protovae.checkpoints import Checkpoints
 from pyro_models.protovae.disco import DisCo, DisCoNetworks
+from pyro_models.protovae.guidance import describe_pairs, guidance_for
 from pyro_models.protovae.guide import AmortisedGuide, VAEGuide
 from pyro_models.protovae.interventions import MIN_BATCH
 from pyro_models.protovae.minibatches import Minibatches, fingerprint, some_indices
@@ -47,7 +49,7 @@ SIZES = "batch_size (--batch-size), or else image_size (--image-size) or latent_
 class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Learn a code for images in which each latent follows one factor of variation, without labels.
 
-    The defaults are the paper's for dSprites, and need a GPU; `presets.CPU.estimator()` suits a laptop.
+    The defaults are the paper's for dSprites, and need a GPU; `presets.LAPTOP.estimator()` does not.
     Images larger than `image_size` a side are shrunk in proportion. `objective` is `Prototypical()`
     unless a baseline is given. docs/protovae.md says what an `encoder`, `decoder`, `prior` or `guide`
     of your own must do, and what `acceleration` offers on a GPU. Under torchrun, all ranks call `fit`.
@@ -70,12 +72,13 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         batch_size: int = 128,
         learning_rate: float = 1e-4,
         image_size: int = 64,
+        aids: Aids | None = None,
         acceleration: Acceleration | None = None,
         device: str | torch.device = "auto",
         random_state: int = 0,
         verbose: bool = False,
     ) -> None:
-        self.latent_dim, self.max_steps = latent_dim, max_steps
+        self.latent_dim, self.max_steps, self.aids = latent_dim, max_steps, aids
         self.objective, self.architecture, self.acceleration = objective, architecture, acceleration
         self.encoder, self.decoder, self.prior, self.guide = encoder, decoder, prior, guide
         self.batch_size, self.learning_rate, self.image_size = batch_size, learning_rate, image_size
@@ -87,27 +90,32 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         images: Images,
         y: object = None,
         *,
+        pairs: ArrayLike | None = None,
         checkpoints: Checkpoints | None = None,
         monitor: Monitor | None = None,
     ) -> Self:
-        """Train on an `ImageSet`, or on an array (N, H, W), (N, H, W, C) or (N, C, H, W). `y` is ignored."""
+        """Train on an `ImageSet`, or on an array (N, H, W), (N, H, W, C) or (N, C, H, W). `y` is ignored.
+
+        `pairs` (P, 2) are the indices of images known to differ in one factor: weak supervision.
+        """
         data = images if isinstance(images, ImageSet) else ArrayImages(images)
         if len(data) < MIN_BATCH:
             raise InputError(f"training needs at least {MIN_BATCH} images, and there are {len(data)}")
         vae = self._build(data.shape)
         sample = _sample(data, vae)
         if (sample == sample[0]).all():
-            message = (
-                f"all {len(sample)} images that were checked are identical, so there is no code to learn"
-            )
-            warnings.warn(message, stacklevel=2)
-        described = settings.describe(self.get_params(deep=False), *self._choices())
+            message = f"all {len(sample)} images that were checked are identical"
+            warnings.warn(f"{message}, so there is no code to learn", stacklevel=2)
+        vae.centre_on(sample)
+        aids = self.aids or Aids()
+        guidance = guidance_for(data, vae, aids, pairs)
+        described = self.describe() | {"pairs": describe_pairs(pairs)}
         decisive = {name: value for name, value in described.items() if name != "max_steps"}
         seed, device = self.random_state, vae.device
-        with vae_stage(self.acceleration, self._choices()[0], device) as runner:
+        with vae_stage(self.acceleration, self._choices()[0], device, bool(guidance)) as runner:
             options = runner.options
             batches = Minibatches(data, vae.sizes.image, self.batch_size, seed, device, options.resident)
-            plan = VAEPlan(vae, batches, int(self.max_steps), self.learning_rate, runner)
+            plan = VAEPlan(vae, batches, int(self.max_steps), self.learning_rate, runner, aids, guidance)
             trainer = Trainer(vae, seed, self.verbose, checkpoints, monitor, runner.ranks, options.read_every)
             run = trainer.train(plan, "Training", {"data": fingerprint(data), **decisive})
 
@@ -170,6 +178,10 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def guide_(self) -> VAEGuide:
         return self.networks_.guide
 
+    def describe(self) -> dict[str, Any]:
+        """The options that decide a fit, as JSON."""
+        return settings.describe(self.get_params(deep=False), *self._choices())
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Under torchrun only rank 0 writes."""
         check_is_fitted(self)
@@ -213,7 +225,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_whole("image_size", self.image_size, 1, MAX_SIDE)
         check_whole("random_state", self.random_state, 0, 2**32 - 1)
         check_not_negative("learning_rate", self.learning_rate)
-        kinds = {"objective": Objective, "architecture": Architecture, "guide": AmortisedGuide}
+        kinds = {"objective": Objective, "architecture": Architecture, "guide": AmortisedGuide, "aids": Aids}
         kinds["acceleration"] = Acceleration
         for name, kind in (dict.fromkeys(Parts._fields, nn.Module) | kinds).items():
             if not isinstance(value := getattr(self, name), kind | None):

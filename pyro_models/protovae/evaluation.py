@@ -1,5 +1,6 @@
 """Scoring a fit against a set's true factors. Nothing in training imports this."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,31 @@ def quick_monitor(images: ImageSet, steps: int) -> Monitor:
         return {"quick_dci": metrics.quick_dci(*points).disentanglement, "quick_mig": metrics.mig(*points)}
 
     return Monitor(steps, score)
+
+
+def one_factor_pairs(grid: FactorGrid, count: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Factor classes (k, count, k) before and after: in row j only factor j differs, and it always does."""
+    rng, k = np.random.default_rng(0), len(grid.sizes)
+    before = rng.integers(grid.sizes, size=(k, count, k))
+    steps = rng.integers(1, grid.sizes, size=before.shape)
+    return before, (before + steps * np.eye(k, dtype=int)[:, None]) % grid.sizes
+
+
+def supervising_pairs(grid: FactorGrid, count: int) -> NDArray[np.int64]:
+    """Indices (count, 2) for `fit(pairs=...)`, in which the factors take turns to differ."""
+    sides = one_factor_pairs(grid, -(-count // len(grid.sizes)))
+    return np.column_stack([grid.index(np.concatenate(side.swapaxes(0, 1))[:count]) for side in sides])
+
+
+def rank_without_labels(models: Sequence[ProtoVAE], images: ImageSet) -> NDArray[np.float64]:
+    """Each model's UDR, from its posterior means of up to 1,000 of the images."""
+    rows = some_indices(images, 1000)
+    with torch.no_grad():
+        codes = [
+            torch.cat([vae.latents(piece) for piece in images.batches(vae.device, rows)]).cpu().numpy()
+            for vae in (model.networks_ for model in models)
+        ]
+    return metrics.udr(codes, [model.latent_kl_ for model in models])
 
 
 def grid_of(images: ImageSet) -> FactorGrid:

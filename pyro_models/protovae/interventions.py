@@ -35,6 +35,19 @@ def intervene(z: Tensor) -> Episode:
     return Episode(support, query, labels)
 
 
+def intervene_on_several(z: Tensor, count: int) -> Tensor:
+    """(B, d): each example with `count` of its latents, chosen at random, taken from one other example."""
+    size = len(z)
+    donors = (torch.arange(size, device=z.device) + torch.randint(1, size, (size,), device=z.device)) % size
+    return torch.where(torch.rand_like(z).argsort(dim=1) < count, z.index_select(0, donors), z)
+
+
+def enlarged(z: Tensor, intervened: Tensor, least: float) -> Tensor:
+    """`intervened`, with each change that is smaller than `least` stretched to that size."""
+    change = intervened - z
+    return z + change.sign() * change.abs().clamp(min=least)
+
+
 def swap_one_latent(z: Tensor) -> Tensor:
     """The discriminator's other class as eq. 9 has it."""
     return intervene(z).query

@@ -1,4 +1,4 @@
-"""The paper's equations 2 to 10, each a scalar to be minimised.
+"""The paper's equations 2 to 10, and one term of ours, each a scalar to be minimised.
 
 B examples, d latents, embeddings of m dimensions. `support` (d, B, m) and `query` (B, m) are embedded
 pairs, `labels` (B,) is the latent that each query changed, and `kl` (d,) weighs the latents.
@@ -37,6 +37,11 @@ def consistency(support: Tensor, query: Tensor, labels: Tensor, kl: Tensor, dist
 def isometry(predicted: Tensor, z: Tensor, intervened: Tensor) -> Tensor:
     """Eq. 8: the size of the change can be read off the pair. The target carries no gradient."""
     return squared_euclidean(predicted - (z - intervened).abs().detach()).mean()
+
+
+def sparsity(before: Tensor, after: Tensor) -> Tensor:
+    """The L1 norm of what interventions change: images (B, C, H, W) against (d, B, C, H, W)."""
+    return (after - before).abs().sum() / len(before)
 
 
 def discrimination(original_odds: Tensor, intervened_odds: Tensor) -> Tensor:

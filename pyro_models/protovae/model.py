@@ -1,6 +1,6 @@
 """The Pyro model: a VAE, and then one `pyro.factor` for each further term of the objective."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -26,6 +26,8 @@ class Batch:
     """The share of training done, for objectives with a schedule."""
     run: Runner = field(default_factory=Runner)
     """Calls a network: in training perhaps compiled, in bfloat16, or shared among processes."""
+    guidance: Sequence[Callable[["VAEPass"], None]] = ()
+    """Further terms, which bring images of their own."""
 
     def plate(self) -> pyro.plate:
         device = str(self.indices.device)
@@ -55,7 +57,10 @@ class VAEModel(nn.Module):
         # Each penalty is a mean over the batch, so it is scaled to the data set as the plate's sites are.
         with poutine.scale(scale=batch.total):
             posterior = self.encode(batch.images) if posterior is None else posterior
-            self.penalty(VAEPass(self, prior, posterior, z, logits, batch.progress, batch.run))
+            vae = VAEPass(self, prior, posterior, z, logits, batch.progress, batch.run)
+            self.penalty(vae)
+            for terms in batch.guidance:
+                terms(vae)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from torch import nn
 
@@ -23,13 +23,15 @@ class Sizes(NamedTuple):
 class Objective:
     """The plain ELBO. A subclass holds its hyperparameters as fields, and overrides one of two methods."""
 
-    scheduled: ClassVar[bool] = False
-    """Whether the terms read `vae.progress`, which a CUDA graph cannot replay."""
-
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if isinstance(value, int | float):
                 check_not_negative(name, value)
+
+    @property
+    def scheduled(self) -> bool:
+        """Whether the terms read `vae.progress`, which a CUDA graph cannot replay."""
+        return False
 
     def factors(self, vae: VAEPass) -> None:
         """Call `pyro.factor(name, -weight * loss)` for each term, a mean over the batch."""

@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from pyro_models.protovae.convolutions import halve, through
 from pyro_models.protovae.model import mean_images, pixel_means
@@ -21,6 +22,8 @@ def embed_pairs(
     Each of B reconstructions has k intervened `latents` (B, k, d). The results are (B, k, m) and (B, k, d).
     """
     trunk = pairs.trunk
+    if isinstance(trunk.layers[1], nn.Flatten):
+        return _embed_densely(pairs, pixel_means(logits), mean_images(decoder, latents))
     _, first, leaky, *rest, flatten, dense, last = trunk.layers
     assert isinstance(first, nn.Conv2d)
     # The first layer is linear, so its half for the reconstruction is computed once and not k times.
@@ -39,10 +42,22 @@ def embed_pairs(
     return pairs.embedding(joined), pairs.change(joined)
 
 
+def _embed_densely(pairs: PairNetwork, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+    """The same saving for a trunk with no convolutions."""
+    _, _, first, *rest = pairs.trunk.layers
+    assert isinstance(first, nn.Linear)
+    for_before, for_after = first.weight.chunk(2, dim=1)
+    shared = functional.linear(pairs.trunk.pixels(before), for_before, first.bias)
+    own = functional.linear(pairs.trunk.pixels(after.flatten(0, 1)), for_after)
+    features = through(rest, own.unflatten(0, after.shape[:2]) + shared[:, None])
+    return pairs.embedding(features), pairs.change(features)
+
+
 def _decoded_patches(decoder: nn.Module, trunk: ConvTrunk, z: Tensor) -> Tensor:
     if (
         type(decoder) is not ConvDecoder
         or decoder.crops
+        or decoder.centre is not None
         or decoder.patch != trunk.patch
         or any(trunk.padding)
     ):

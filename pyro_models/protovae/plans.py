@@ -1,6 +1,6 @@
 """Training plans: the optimisers of a stage, and how one step's gradients are computed."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from pyro_models.errors import InputError
 from pyro_models.protovae.acceleration import Runner
+from pyro_models.protovae.aids import Aids
 from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.averaging import averaged
 from pyro_models.protovae.disco import DisCoNetworks
@@ -19,7 +20,8 @@ from pyro_models.protovae.divergence import kl_per_image
 from pyro_models.protovae.graphs import GraphedGradients
 from pyro_models.protovae.guide import VAEGuide
 from pyro_models.protovae.minibatches import Minibatches
-from pyro_models.protovae.model import Batch, VAEModel
+from pyro_models.protovae.model import Batch, VAEModel, VAEPass
+from pyro_models.protovae.rotation import find_rotation, fold, latent_layers
 from pyro_models.runtime.terms import site_terms
 
 
@@ -57,8 +59,12 @@ class VAEPlan:
         steps: int,
         learning_rate: float,
         run: Runner | None = None,
+        aids: Aids | None = None,
+        guidance: Sequence[Callable[[VAEPass], None]] = (),
     ) -> None:
         self.vae, self.batches, self.steps, self.run = vae, batches, steps, run or Runner()
+        self.learning_rate, self.aids, self.guidance = learning_rate, aids or Aids(), guidance
+        self._turned = latent_layers(vae) if self.aids.rotations else None
         ranks, options = self.run.ranks, self.run.options
         if batches.size < ranks.size:
             raise InputError(f"a batch of {batches.size} images cannot be shared by {ranks.size} processes")
@@ -67,7 +73,7 @@ class VAEPlan:
         adversarial = {weight for part in self.discriminators for weight in part.parameters()}
         own = [weight for weight in vae.parameters() if weight not in adversarial]
         self.optimisers = [
-            _adam(own, learning_rate, options.fused),
+            _adam(own, learning_rate, options.fused, weight_decay=self.aids.weight_decay),
             *(_adam(d.parameters(), d.learning_rate, options.fused, d.betas) for d in self.discriminators),
         ]
         self._objective = averaged(partial(_objective, vae), own, ranks)
@@ -77,7 +83,13 @@ class VAEPlan:
         self._graph = GraphedGradients(self._gradients, list(vae.parameters())) if options.graph else None
 
     def gradients(self, step: int) -> dict[str, Tensor]:
-        batch = Batch(*self.batches.draw(step), len(self.batches.images), step / self.steps, self.run)
+        progress = step / self.steps
+        batch = Batch(*self.batches.draw(step), len(self.batches.images), progress, self.run, self.guidance)
+        self.optimisers[0].param_groups[0]["lr"] = self.learning_rate * self.aids.rate(progress)
+        if self._turned and self.aids.rotates_at(step, self.steps):
+            rotation = find_rotation(self.vae, batch.images)
+            self.run.ranks.broadcast(rotation)
+            fold(rotation, *self._turned)
         return (self._graph or self._gradients)(batch)
 
     def _gradients(self, batch: Batch) -> dict[str, Tensor]:
@@ -125,6 +137,8 @@ def _adam(
     learning_rate: float,
     fused: bool = False,
     betas: tuple[float, float] = (0.9, 0.999),
+    weight_decay: float = 0.0,
 ) -> torch.optim.Optimizer:
     weights = list(parameters)
-    return torch.optim.Adam(weights, lr=learning_rate, betas=betas, fused=fused or weights[0].is_cpu or None)
+    in_one = fused or weights[0].is_cpu or None
+    return torch.optim.AdamW(weights, learning_rate, betas, weight_decay=weight_decay, fused=in_one)

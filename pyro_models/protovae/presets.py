@@ -1,8 +1,9 @@
-"""The paper's hyperparameters for each data set, and a small version for a laptop."""
+"""The paper's hyperparameters for each data set, and small versions for a laptop."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from pyro_models.protovae.aids import Aids
 from pyro_models.protovae.disco import DisCo
 from pyro_models.protovae.estimator import ProtoVAE
 from pyro_models.protovae.networks import Architecture
@@ -23,6 +24,7 @@ class Preset:
     baseline_steps: int = 300_000
     baseline_batch_size: int = 64
     disco: DisCo = field(default_factory=DisCo)
+    aids: Aids = field(default_factory=Aids)
 
     def literal(self) -> Self:
         """With the paper's equations as printed."""
@@ -39,6 +41,7 @@ class Preset:
             "learning_rate": self.learning_rate,
             "image_size": self.image_size,
             "architecture": self.architecture,
+            "aids": self.aids,
         }
         return ProtoVAE(**options | changes)  # type: ignore[arg-type]
 
@@ -64,4 +67,20 @@ CPU = Preset(
     baseline_batch_size=32,
     disco=DisCo(steps=1_000, queries=16, learning_rate=1e-3),
 )
+"""The paper's objective and convolutions, cut down. It does not disentangle; `LAPTOP` does."""
 CPU_TWO_FACTORS = replace(CPU, latent_dim=2, steps=6_000, baseline_steps=6_000)
+
+LAPTOP = replace(
+    CPU,
+    objective=Prototypical(0, 0.5, 0.5, embedding_dim=2, discriminator_learning_rate=1e-3, episode_size=8),
+    steps=1_500,
+    latent_dim=10,
+    batch_size=64,
+    learning_rate=4e-3,
+    architecture=Architecture((), (), (), discriminator_widths=(128,) * 3),
+    baseline_steps=1_500,
+    baseline_batch_size=64,
+    aids=Aids(anchor=30, rotations=4, cool_down=0.3),
+)
+"""`--preset cpu`: dense networks and the aids, which every baseline shares."""
+LAPTOP_TWO_FACTORS = replace(LAPTOP, latent_dim=2)

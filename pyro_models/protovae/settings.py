@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from pyro_models.errors import InputError
+from pyro_models.protovae.aids import Aids
 from pyro_models.protovae.autoencoder import Parts
 from pyro_models.protovae.baselines import AnnealedVAE, BetaTCVAE, BetaVAE, FactorVAE, PlainVAE
 from pyro_models.protovae.groupified import GroupifiedFactorVAE
@@ -39,6 +40,7 @@ def describe(options: Mapping[str, Any], objective: Objective, architecture: Arc
             **asdict(objective),
         },
         "architecture": asdict(architecture),
+        "aids": asdict(options["aids"] or Aids()),
         **own,
     }
     plain: dict[str, Any] = json.loads(json.dumps(description, default=_plain))
@@ -59,6 +61,7 @@ def rebuild(description: Mapping[str, Any], supplied: Mapping[str, Any]) -> dict
         name: tuple(v) if isinstance(v, list) else v for name, v in description["architecture"].items()
     }
     options = {name: description[name] for name in _NUMBERS} | {"architecture": Architecture(**widths)}
+    options["aids"] = Aids(**description.get("aids", {}))
     if built_in:
         options["objective"] = {kind.__name__: kind for kind in _BUILT_IN}[objective](**fields)
     return options | {name: part for name, part in supplied.items() if part is not None}

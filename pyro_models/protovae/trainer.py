@@ -78,7 +78,8 @@ class Trainer:
                 if checkpoints is None:
                     continue
                 due = time.monotonic() - saved_at >= checkpoints.seconds
-                stopping, due = self.ranks.any(stop.is_set(), due)
+                late = run.step < plan.steps and time.monotonic() >= checkpoints.deadline
+                stopping, due = self.ranks.any(stop.is_set() or late, due)
                 if due or stopping or run.step == plan.steps:
                     if self.ranks.writes:
                         checkpoints.save(plan, run)

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 
 from pyro_models import metrics
-from pyro_models.data.images import FactorGrid, ImageSet, conform
+from pyro_models.data.images import ImageSet, conform
 from pyro_models.errors import InputError
 from pyro_models.protovae import ProtoVAE
-from pyro_models.protovae.evaluation import encoder_of, grid_of
+from pyro_models.protovae.evaluation import encoder_of, grid_of, one_factor_pairs
 from pyro_models.protovae.prototypical import PrototypicalPenalty
 from pyro_models.reports.protovae_traversals import save_animation, traversal_figure, traverse
 
@@ -32,14 +32,6 @@ def save_figures(model: ProtoVAE, images: ImageSet, folder: Path, title: str) ->
         figure.savefig(folder / name, dpi=100, bbox_inches="tight")
     save_animation(traversals, folder / "traversals.gif")
     return [*figures, "traversals.gif"]
-
-
-def one_factor_pairs(grid: FactorGrid, count: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Factor classes (k, count, k) before and after: in row j only factor j differs, and it always does."""
-    rng, k = np.random.default_rng(0), len(grid.sizes)
-    before = rng.integers(grid.sizes, size=(k, count, k))
-    steps = rng.integers(1, grid.sizes, size=before.shape)
-    return before, (before + steps * np.eye(k, dtype=int)[:, None]) % grid.sizes
 
 
 @torch.no_grad()

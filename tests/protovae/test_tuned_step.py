@@ -40,9 +40,12 @@ def test_the_tuned_step_has_the_plain_steps_losses_and_gradients(monkeypatch, ch
 
 
 @pytest.mark.parametrize("shape", [(1, 7, 13), (3, 8, 8), (1, 4, 4)])
-def test_pairs_are_embedded_alike_where_images_are_cropped_or_padded(shape):
-    architecture = protovae.Architecture((4,), (4,), (4, 4), 8, patch=2)
+@pytest.mark.parametrize(("decoding", "pairing_"), [((4,), (4, 4)), ((), ()), ((), (4,)), ((4,), ())])
+def test_pairs_are_embedded_alike_where_images_are_cropped_or_padded(shape, decoding, pairing_):
+    architecture = protovae.Architecture((4,), decoding, pairing_, 8, patch=2)
     decoder, pairs = ConvDecoder(shape, 3, architecture), PairNetwork(shape, 3, 2, architecture)
+    if decoder.centre is not None:
+        decoder.centre.image.uniform_()
     logits, latents = torch.randn(5, *shape), torch.randn(5, 4, 3)
     torch.testing.assert_close(
         pairing.embed_pairs(decoder, pairs, logits, latents),
