@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from pyro_models.cli.npdv_options import DATASETS
 from pyro_models.data import corpora, datasets
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.embedder import embedded
@@ -19,6 +20,14 @@ from pyro_models.runtime.devices import resolve_device
 
 
 def read_data(args: argparse.Namespace) -> Dataset:
+    if args.protovae:
+        from pyro_models.cli.npdv_latents import read_latents
+
+        latents = read_latents(args)
+        say_what_was_read(latents)
+        return latents
+    if args.dataset and args.dataset not in DATASETS:
+        raise InputError(f"--dataset {args.dataset} is mapped through a trained model: add --protovae DIR")
     if args.unit and args.corpus != "brown":
         raise InputError("--unit applies to --corpus brown only")
     if not args.input and (args.text_column or args.label_column):

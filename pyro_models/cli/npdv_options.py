@@ -6,13 +6,21 @@ from pathlib import Path
 
 from pyro_models.cli.command import whole_number
 from pyro_models.cli.npdv_parts import NAMES
+from pyro_models.cli.protovae import DATASETS as IMAGE_SETS
+
+DATASETS = ("digits", "mnist", "fashion-mnist", "mammoth")
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("data")
     source = group.add_mutually_exclusive_group(required=True)
     source.add_argument("--corpus", choices=["brown", "20newsgroups"])
-    source.add_argument("--dataset", choices=["digits", "mnist", "fashion-mnist", "mammoth"])
+    source.add_argument(
+        "--dataset",
+        choices=[*DATASETS, *IMAGE_SETS],
+        metavar="NAME",
+        help=f"{', '.join(DATASETS)}; with --protovae, one of that command's image sets",
+    )
     source.add_argument(
         "--input", type=Path, metavar="PATH", help="a table, array, text file or folder of texts"
     )
@@ -22,6 +30,12 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add_columns(group)
     group.add_argument(
         "--embedder", metavar="NAME", help="a sentence-transformers model for the texts, or its folder"
+    )
+    group.add_argument(
+        "--protovae",
+        type=Path,
+        metavar="DIR",
+        help="the input is images: map their latents under this `protovae fit`; default --limit: 10,000",
     )
     group.add_argument("--limit", type=whole_number(1), metavar="N", help="use a random N rows")
 

@@ -14,6 +14,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from pyro_models.reports.pictures import draw_pictures
+
 MAX_NAMES = 60
 RAMP = ("#d3d9e2", "#b4c4e0", "#97a8dc", "#9484d2", "#a85cb8", "#c63f8a", "#d42f4f", "#8f0d25")
 """For quantities: it darkens steadily from a grey that still shows on white."""
@@ -42,16 +44,25 @@ def scatter(ax: Axes, points: np.ndarray, **style: Any) -> PathCollection:
     return ax.scatter(x, y, s=size, linewidths=0, alpha=0.8, rasterized=len(points) > 5000, **style)
 
 
-def plot_map(ax: Axes, embedding: ArrayLike, labels: ArrayLike, names: Sequence[str] | None = None) -> Axes:
+def plot_map(
+    ax: Axes,
+    embedding: ArrayLike,
+    labels: ArrayLike,
+    names: Sequence[str] | None = None,
+    pictures: np.ndarray | None = None,
+) -> Axes:
     """Scatter the map's first two dimensions, coloured by `labels` (0, 1, ...; negative ones are grey).
 
     `names[k]` is written by the densest part of cluster k, wherever it covers no other name.
+    Of `pictures` (N, H, W, 3), as many are drawn as fit.
     """
     points, labels = np.asarray(embedding, dtype=float), np.asarray(labels)
     points = np.pad(points, ((0, 0), (0, 1)))[:, :2]
     colours = np.array([to_rgb(colour) for colour in [*palette(labels.max() + 1), "0.8"]])
     order = np.random.default_rng(0).permutation(len(points))
     scatter(ax, points[order], c=colours[np.maximum(labels[order], -1)])
+    if pictures is not None:
+        draw_pictures(ax, points, pictures, colours[np.maximum(labels, -1)])
     if names is not None:
         largest = [k for k in np.argsort(-np.bincount(labels[labels >= 0]), kind="stable") if k in labels]
         anchors = {k: densest_point(points[labels == k]) for k in largest[:MAX_NAMES]}
@@ -59,12 +70,18 @@ def plot_map(ax: Axes, embedding: ArrayLike, labels: ArrayLike, names: Sequence[
     return ax
 
 
-def map_figure(embedding: ArrayLike, labels: ArrayLike, names: Sequence[str], title: str) -> Figure:
+def map_figure(
+    embedding: ArrayLike,
+    labels: ArrayLike,
+    names: Sequence[str],
+    title: str,
+    pictures: np.ndarray | None = None,
+) -> Figure:
     figure = Figure(figsize=(11, 10), dpi=130)
     figure.suptitle(title, y=0.985, parse_math=False)
     ax = figure.add_axes((0.01, 0.01, 0.98, 0.95))
     ax.margins(0.03)
-    plot_map(ax, embedding, labels, names)
+    plot_map(ax, embedding, labels, names, pictures)
     return figure
 
 

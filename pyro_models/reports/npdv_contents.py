@@ -9,6 +9,7 @@ from pyro_models.data.dataset import Dataset
 from pyro_models.data.keywords import PRIOR_WEIGHT
 from pyro_models.data.table_features import TableFeaturizer
 from pyro_models.reports.npdv_tables import column_names
+from pyro_models.reports.pictures import PicturedDataset
 
 MAX_CHARACTERS, SHORTEST_CUT = 20_000_000, 200
 MAX_PIXELS, GREYS = 20_000_000, 17
@@ -22,7 +23,7 @@ def contents(data: Dataset, shifts: np.ndarray | None) -> dict[str, Any]:
         "texts": texts,
         "texts_cut_at": cut,
         "terms": _terms(data),
-        "pixels": None if data.image_shape is None else _pixels(data.features.reshape(-1, *data.image_shape)),
+        "pixels": _pictures(data),
         "features": None if shifts is None else _features(data, shifts),
     }
 
@@ -47,11 +48,19 @@ def _terms(data: Dataset) -> dict[str, Any] | None:
     return {"vocabulary": list(data.vocabulary), "prior_weight": PRIOR_WEIGHT, **words}
 
 
+def _pictures(data: Dataset) -> np.ndarray | None:
+    """Ink (N, H, W), or colours (N, H, W, 3)."""
+    if isinstance(data, PicturedDataset):
+        return _pixels(data.pictures)
+    return None if data.image_shape is None else _pixels(data.features.reshape(-1, *data.image_shape))
+
+
 def _pixels(images: np.ndarray) -> np.ndarray:
     """From 0 to 255 in a few steps, which compress well. Large sets are halved in resolution."""
-    while images.size > MAX_PIXELS and min(images.shape[1:]) >= 16:
-        height, width = (side // 2 for side in images.shape[1:])
-        images = images[:, : 2 * height, : 2 * width].reshape(-1, height, 2, width, 2).mean((2, 4))
+    while images.size > MAX_PIXELS and min(images.shape[1:3]) >= 16:
+        height, width = (side // 2 for side in images.shape[1:3])
+        blocks = images[:, : 2 * height, : 2 * width].reshape(-1, height, 2, width, 2, *images.shape[3:])
+        images = blocks.mean((2, 4))
     low, high = np.nanmin(images), np.nanmax(images)
     steps = np.nan_to_num((images - low) / (high - low) * (GREYS - 1)).round()
     return np.asarray((steps * (255 / (GREYS - 1))).round(), dtype=np.uint8)

@@ -60,15 +60,17 @@ function featuresOf(fit, rows) {
     .slice(0, STANDING_OUT);
 }
 
-/** The mean picture of at most a few hundred of `rows`, dark on white. */
+/** The mean picture of at most a few hundred of `rows`: in colour if they have it, or dark on white. */
 function picture(fit, rows, size = "plain") {
-  const [, height, width] = fit.pixels.shape;
+  const [, height, width, colours] = fit.pixels.shape;
   const stride = Math.ceil(rows.length / 400);
   const image = new ImageData(width, height);
   const sample = rows.filter((_, k) => k % stride === 0);
-  columnMeans(fit.pixels, sample).forEach((ink, k) =>
-    image.data.set([255 - ink, 255 - ink, 255 - ink, 255], 4 * k),
-  );
+  const means = columnMeans(fit.pixels, sample);
+  for (let k = 0; k < width * height; k++) {
+    const colour = colours ? means.subarray(3 * k, 3 * k + 3) : Array(3).fill(255 - means[k]);
+    image.data.set([...colour, 255], 4 * k);
+  }
   const canvas = element(`canvas.picture.${size}`, { width, height });
   canvas.getContext("2d", { willReadFrequently: true }).putImageData(image, 0, 0);
   return canvas;

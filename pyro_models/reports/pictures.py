@@ -1,0 +1,37 @@
+"""Rows that stand for pictures without being their pixels, and those pictures drawn on the map."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.offsetbox import AnnotationBbox, OffsetImage
+from numpy.typing import NDArray
+
+from pyro_models.data.dataset import Dataset
+
+ACROSS, SIDE_IN_POINTS = 18, 26
+
+
+@dataclass(frozen=True, eq=False)
+class PicturedDataset(Dataset):
+    """pictures: (N, H, W, 3), the image whose code each row is."""
+
+    pictures: NDArray[np.uint8] = field(kw_only=True)
+
+
+def spread_out(points: np.ndarray, across: int = ACROSS) -> list[int]:
+    """Rows, no two of which are within 1 / `across` of the map's extent in both directions."""
+    cells = across * (points - points.min(0)) / np.ptp(points, axis=0).clip(min=1e-12)
+    free, chosen = np.random.default_rng(0).permutation(len(cells)), []
+    while len(free):
+        chosen.append(int(free[0]))
+        free = free[abs(cells[free] - cells[free[0]]).max(1) >= 1]
+    return chosen
+
+
+def draw_pictures(ax: Axes, points: np.ndarray, pictures: NDArray[np.uint8], frames: np.ndarray) -> None:
+    """As many of the `pictures` as fit, each at its point (N, 2) and framed in its colour (N, 3)."""
+    for row in spread_out(points):
+        image = OffsetImage(pictures[row], zoom=SIDE_IN_POINTS / max(pictures.shape[1:3]))
+        frame = {"edgecolor": frames[row], "linewidth": 2}
+        ax.add_artist(AnnotationBbox(image, tuple(points[row]), pad=0.05, bboxprops=frame, zorder=2))
