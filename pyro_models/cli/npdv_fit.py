@@ -27,6 +27,7 @@ from pyro_models.reports.maps import map_figure
 from pyro_models.reports.npdv_page import write_report
 from pyro_models.reports.npdv_scores import fit_scores
 from pyro_models.reports.npdv_tables import cluster_names, clusters_table, points_table
+from pyro_models.reports.pictures import PicturedDataset
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.distributed import writes
@@ -103,9 +104,9 @@ def write_results(
     title = f"{printable(data.name)}: {len(data):,} points in {model.n_clusters_} clusters"
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        map_figure(model.embedding_, model.labels_, cluster_names(clusters), title).savefig(
-            folder / "map.png"
-        )
+        pictures = data.pictures if isinstance(data, PicturedDataset) else None
+        figure = map_figure(model.embedding_, model.labels_, cluster_names(clusters), title, pictures)
+        figure.savefig(folder / "map.png")
     write_report(folder / "report.html", data, model, scores)
     save_model(folder / "model", model, data.featurizer)
 

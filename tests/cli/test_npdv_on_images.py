@@ -13,6 +13,7 @@ from pyro_models.cli.npdv import fit_main
 from pyro_models.data.images import read_images
 from pyro_models.npdv import Schedule
 from pyro_models.protovae import Architecture, PlainVAE
+from pyro_models.reports import maps
 from pyro_models.reports.packing import unpack
 
 
@@ -32,6 +33,8 @@ def colours(tmp_path, monkeypatch):
 
 def test_the_used_latents_are_mapped_and_each_row_keeps_its_picture(colours, tmp_path, monkeypatch):
     monkeypatch.setattr(npdv_fit, "NPDV", partial(NPDV, schedule=Schedule(warm_up=3, rounds=0)))
+    drawn = []
+    monkeypatch.setattr(maps, "draw_pictures", lambda ax, points, pictures, frames: drawn.append(pictures))
     options = "--input photos --protovae run --limit 30 --out out --device cpu"
     assert fit_main(options.split()) == 0
     rows = [int(name[1:3]) for name in pd.read_csv("out/points.csv")["id"]]
@@ -40,6 +43,7 @@ def test_the_used_latents_are_mapped_and_each_row_keeps_its_picture(colours, tmp
     assert (len(rows), page["features"]["names"]) == (30, ["z0", "z2"])
     np.testing.assert_allclose(page["features"]["values"], codes[rows][:, [0, 2]], atol=1e-6)
     np.testing.assert_allclose(page["pixels"][:, 0, 0], colours[rows], atol=12)
+    np.testing.assert_array_equal(drawn[0][:, 0, 0], colours[rows])
 
 
 @pytest.mark.usefixtures("colours")
