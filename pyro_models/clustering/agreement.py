@@ -19,7 +19,7 @@ SWEEPS = 4
 COMPONENT_STEPS = 2
 THRESHOLD_PER_DIMENSION = 0.035
 MANY_DIMENSIONS = 13
-MANY_POINTS = 10_000
+FEW_POINTS, MANY_POINTS = 5000, 10_000
 BELL_SAMPLE = 20_000
 OPINION_SHARPNESS = 4
 SOFTENING_STEPS = 3
@@ -87,7 +87,7 @@ class NeighbourAgreement(Assignments):
                     components.cpu().numpy(), torch.stack(votes).cpu().numpy(), len(self.links)
                 )
                 self.cluster_of = torch.from_numpy(groups).to(self.cluster_of)
-            if len(components) <= MANY_POINTS:  # With few points, a vote gains from settling further.
+            if len(components) <= FEW_POINTS:  # Only then does a vote gain from settling further.
                 self._sweeps(evidence)
             votes.append(self.cluster_of[self.logits.argmax(1)])
 

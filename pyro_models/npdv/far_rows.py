@@ -15,7 +15,7 @@ KEPT_AT = 5
 """Both are multiples of the distance from the centre within which nine rows in ten lie."""
 FEW_ROWS, FEW_SHARE = 5, 0.02
 """More far rows than these are a group of their own, and stay where they are."""
-SAMPLE_CELLS = 2**22
+SAMPLE_CELLS = 2**20
 
 
 def drawn_in(values: Matrix) -> tuple[Matrix, NDArray[np.intp]]:
@@ -28,7 +28,7 @@ def drawn_in(values: Matrix) -> tuple[Matrix, NDArray[np.intp]]:
     else:
         sample = values[:: min(-(-values.size // SAMPLE_CELLS), max(1, len(values) // 50))]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A column with no value.
-            centre = np.nanmedian(sample, 0).astype(np.float64)
+            centre = (np.nanmedian if np.isnan(sample).any() else np.median)(sample, 0).astype(np.float64)
         distances = np.concatenate(
             [row_norms(np.nan_to_num(values[rows] - centre)) for rows in blocks(values)]
         )

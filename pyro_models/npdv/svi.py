@@ -35,8 +35,7 @@ class Stepper:
         """In an epoch, which visits each row once."""
         embedding = program.model.visualization.embedding
         trained = [parameter for parameter in program.parameters() if parameter is not embedding]
-        self.optimiser = RowAdam(trained, 0.0, betas=(0.9, 0.99))
-        self.optimiser.row_gain = self.batches**0.25
+        self.optimiser = RowAdam(trained)
         self.history: History = {}
         self._unread: list[tuple[list[str], Tensor]] = []
         self._epoch: tuple[int, tuple[Tensor, ...]] = (-1, ())
@@ -46,9 +45,9 @@ class Stepper:
     def steps(self) -> int:
         return len(self.history.get("step", ())) + len(self._unread)
 
-    def step(self, model: Model, learning_rate: float) -> None:
+    def step(self, model: Model, learning_rate: float, betas: tuple[float, float]) -> None:
         self.backward(model)
-        self.optimiser.param_groups[0]["lr"] = learning_rate
+        self.optimiser.param_groups[0].update(lr=learning_rate, betas=betas)
         self.optimiser.step()
         if self.steps == 1 or len(self._unread) == STEPS_BETWEEN_READS:
             self.read_terms()

@@ -12,7 +12,10 @@ from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.options import check_positive, check_whole
 from pyro_models.runtime.seeding import seeded, step_seed
 
-LEAST_VISITS = 0.12
+LEAST_VISITS = 0.16
+LAST_RATE = 0.2
+WARM_UP_BETAS, ROUND_BETAS = (0.5, 0.8), (0.9, 0.99)
+"""The warm-up's gradients shrink fast. With a short memory Adam gets as far in half the steps."""
 
 
 @dataclass(frozen=True)
@@ -20,16 +23,16 @@ class Schedule:
     """`warm_up` SVI steps on the bare model, the map's layout, then `rounds` on the whole objective.
 
     A round is `round_steps` SVI steps, `round_map_steps` steps of the map, and an update of q(z). With more
-    than `batch_size` rows SVI takes minibatches, and enough steps that each row is in at least 12% of the
-    number given.
+    than `batch_size` rows SVI takes minibatches, and enough steps that each row is in at least 16% of the
+    number given. Over the warm-up's second half, its `learning_rate` falls to a fifth.
     """
 
-    warm_up: int = 100
-    rounds: int = 4
+    warm_up: int = 50
+    rounds: int = 2
     round_steps: int = 5
-    round_map_steps: int = 25
+    round_map_steps: int = 50
     batch_size: int = 3000
-    learning_rate: float = 0.03
+    learning_rate: float = 0.06
     round_learning_rate: float = 0.008
 
     def __post_init__(self) -> None:
@@ -55,7 +58,7 @@ class TrainingPlan:
         layout = self.model.visualization.steps
         warm_up = self.stretched(schedule.warm_up * self.model.visualization.warm_up)
         self.actions: list[tuple[str, Callable[[], None]]] = [
-            *[("latents", partial(self.svi.step, self.model.bare, schedule.learning_rate))] * warm_up,
+            *[("latents", partial(self.warm_up_step, step / warm_up)) for step in range(warm_up)],
             ("neighbours", self.connect),
             *[("map", partial(self.map_steps, step, 10)) for step in range(0, layout, 10)],
             ("clusters", self.seed_clusters),
@@ -86,6 +89,10 @@ class TrainingPlan:
         if self.ranks.size > 1:
             self.ranks.broadcast(*self.program.tensors().values())
 
+    def warm_up_step(self, progress: float) -> None:
+        rate = self.schedule.learning_rate * (LAST_RATE + (1 - LAST_RATE) * min(1, 2 * (1 - progress)))
+        self.svi.step(self.model.bare, rate, WARM_UP_BETAS)
+
     @torch.no_grad()
     def connect(self) -> None:
         self.svi.read_terms()
@@ -110,7 +117,7 @@ class TrainingPlan:
         self.agree()
         with visualization.held():
             for _ in range(self.stretched(schedule.round_steps)):
-                self.svi.step(self.model, schedule.round_learning_rate)
+                self.svi.step(self.model, schedule.round_learning_rate, ROUND_BETAS)
         self.svi.read_terms()
         self.program.follow()
         visualization.follow(self.program.moments()[0], self.model.graph)

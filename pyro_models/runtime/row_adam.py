@@ -8,15 +8,13 @@ from torch import Tensor
 
 
 class RowAdam(torch.optim.Adam):
-    """Fused Adam. A sparse gradient, of distinct rows, moves only those, at `row_gain` times the rate.
+    """Fused Adam. A sparse gradient, of distinct rows, moves only those.
 
     Each row counts its own steps. `SparseAdam` counts one for all, and takes no dense gradient.
     """
 
-    row_gain = 1.0
-
-    def __init__(self, parameters: Iterable[Tensor], lr: float, betas: tuple[float, float]) -> None:
-        super().__init__(parameters, lr, betas, fused=True)
+    def __init__(self, parameters: Iterable[Tensor], **options: Any) -> None:
+        super().__init__(parameters, fused=True, **options)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -38,6 +36,6 @@ class RowAdam(torch.optim.Adam):
         mean.lerp_(grad, 1 - beta1)
         square.lerp_(grad * grad, 1 - beta2)
         size = (square / (1 - beta2**step)).sqrt_().add_(group["eps"]).mul_(1 - beta1**step)
-        value.addcdiv_(mean, size, value=-group["lr"] * self.row_gain)
+        value.addcdiv_(mean, size, value=-group["lr"])
         for whole, part in zip(tables, taken, strict=True):
             whole.index_copy_(0, rows, part)

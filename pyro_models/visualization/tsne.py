@@ -19,7 +19,8 @@ EARLY_EXAGGERATION = 4.0
 MOMENTUM = 0.8
 LONGEST_STEP = 5.0
 OUTLINE_SMOOTHING = 10
-MANY_POINTS = 10_000
+OPENING_STEPS = 20
+FEW_POINTS, MANY_POINTS = 5000, 10_000
 USUAL_DIMENSION = 7
 
 
@@ -41,6 +42,7 @@ class TSNE(Visualization):
     velocity: Tensor
     gains: Tensor
     breadth: Tensor
+    _repulsion: Tensor | None = None
     steps = 400
     keeps_neighbours = True
 
@@ -71,7 +73,7 @@ class TSNE(Visualization):
 
     @torch.no_grad()
     def follow(self, latents: Tensor, graph: NeighbourGraph) -> None:
-        first = not self.embedding.any()
+        first, self._repulsion = not self.embedding.any(), None
         if first and self.adaptive:
             self.breadth.fill_(intrinsic_dimension(graph.distances()) / USUAL_DIMENSION).clamp_(0.6, 1.6)
         self._edges = Edges.symmetrised(graph.neighbours, graph.affinities(self.breadth))
@@ -81,14 +83,16 @@ class TSNE(Visualization):
             smooth = self._edges.average(self.target, OUTLINE_SMOOTHING)
             self.target = normalize(smooth - smooth.mean(0), dim=(0, 1))  # type: ignore[arg-type]
 
-    def gradient(self, exaggeration: float = 1.0) -> Tensor:
-        """dR / dV at the posterior means, with the attraction exaggerated."""
+    def gradient(self, exaggeration: float = 1.0, *, reuse: bool = False) -> Tensor:
+        """dR / dV at the posterior means, with exaggerated attraction. `reuse` keeps the last repulsion."""
         points = self.embedding.detach()
-        total, spread = normaliser(points)
+        if not reuse or self._repulsion is None:
+            total, spread = normaliser(points)
+            self._repulsion = spread / total
         length = _length(points)
         turn = (self.target - (points * self.target).sum() * points / length.square()) / length
         attraction = exaggeration * self._crowding * self._edges.attraction(points)
-        return attraction + spread / total - self.outline * turn
+        return attraction + self._repulsion - self.outline * turn
 
     @torch.no_grad()
     def improve(self, step: int) -> None:
@@ -97,11 +101,14 @@ class TSNE(Visualization):
         if step == early:
             self.velocity, self.gains = torch.zeros_like(points), torch.ones_like(points)
         exaggeration = EARLY_EXAGGERATION if step < early else 1.0
-        gradient = self.gradient(exaggeration)
+        # Once the map has opened out, the repulsion changes slowly.
+        reuse = len(points) > FEW_POINTS and step > early + OPENING_STEPS and step % 2 == 1
+        gradient = self.gradient(exaggeration, reuse=reuse)
         self.gains = torch.where(gradient * self.velocity < 0, self.gains + 0.2, self.gains * 0.8 + 0.01)
         rate = len(points) / (4 * exaggeration * self._crowding)
         self.velocity = MOMENTUM * self.velocity - rate * self.gains * gradient
-        self.velocity *= (LONGEST_STEP / self.velocity.norm(dim=1, keepdim=True)).clamp(max=1)
+        lengths = (self.velocity.square() @ points.new_ones(points.shape[1], 1)).sqrt()  # Faster than `norm`.
+        self.velocity *= (LONGEST_STEP / lengths).clamp(max=1)
         points.add_(self.velocity - self.velocity.mean(0))
 
 

@@ -101,7 +101,7 @@ def test_the_inverted_file_finds_the_plain_ones_neighbours(both_ways, monkeypatc
 def test_each_row_of_a_sparse_table_has_an_adam_of_its_own():
     table = torch.randn(6, 3).requires_grad_()
     rows = [row.detach().clone().requires_grad_() for row in table]
-    ours, theirs = RowAdam([table], 0.1, (0.9, 0.99)), torch.optim.Adam(rows, 0.1, (0.9, 0.99))
+    ours, theirs = RowAdam([table], lr=0.1), torch.optim.Adam(rows, lr=0.1)
     for _ in range(12):
         chosen = torch.randperm(6)[:2]
         theirs.zero_grad()
@@ -128,7 +128,7 @@ def test_a_guide_may_select_from_a_table_twice():
 def test_an_epoch_visits_every_row_once(program):
     svi, seen = Stepper(program, 100, 0, Ranks()), []
     for _ in range(8):
-        svi.step(lambda batch: seen.append(batch.rows) or program.model.bare(batch), 0.01)
+        svi.step(lambda batch: seen.append(batch.rows) or program.model.bare(batch), 0.01, (0.9, 0.99))
     first, second = torch.cat(seen[:4]), torch.cat(seen[4:])
     assert sorted(first.tolist()) == sorted(second.tolist()) == list(range(301))
     assert first.tolist() != second.tolist()
@@ -138,9 +138,9 @@ def test_an_epoch_visits_every_row_once(program):
 def test_a_step_reads_nothing_back(program, batch_size, host_reads):
     svi = Stepper(program, batch_size, 0, Ranks())
     with program.model.visualization.held():
-        svi.step(program.model, 0.01)
+        svi.step(program.model, 0.01, (0.9, 0.99))
         with host_reads() as watch:
-            svi.step(program.model, 0.01)
+            svi.step(program.model, 0.01, (0.9, 0.99))
     assert watch.seen == set()
     with host_reads() as watch:
         svi.read_terms()
