@@ -1,5 +1,6 @@
 """The training plan: block coordinate ascent on the program's objective."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import partial
@@ -14,25 +15,30 @@ from pyro_models.runtime.seeding import seeded, step_seed
 
 LEAST_VISITS = 0.16
 LAST_RATE = 0.2
-WARM_UP_BETAS, ROUND_BETAS = (0.5, 0.8), (0.9, 0.99)
-"""The warm-up's gradients shrink fast. With a short memory Adam gets as far in half the steps."""
+BETAS, BRISK_BETAS = (0.9, 0.99), (0.5, 0.8)
+"""The warm-up's gradients shrink fast, so with a short memory Adam gets as far in half the steps.
+
+On a full batch it would prune latents before the noise has come down.
+"""
 
 
 @dataclass(frozen=True)
 class Schedule:
     """`warm_up` SVI steps on the bare model, the map's layout, then `rounds` on the whole objective.
 
-    A round is `round_steps` SVI steps, `round_map_steps` steps of the map, and an update of q(z). With more
-    than `batch_size` rows SVI takes minibatches, and enough steps that each row is in at least 16% of the
-    number given. Over the warm-up's second half, its `learning_rate` falls to a fifth.
+    A round is `round_steps` SVI steps, `round_map_steps` steps of the map, and an update of q(z).
+
+    With more than `batch_size` rows SVI takes minibatches, and the schedule is brisk. The warm-up has half
+    the steps, at twice the rate and falling. Half as many rounds each move the map twice as long. Steps are
+    added where a row would be in fewer than 16% of them.
     """
 
-    warm_up: int = 50
-    rounds: int = 2
+    warm_up: int = 100
+    rounds: int = 4
     round_steps: int = 5
-    round_map_steps: int = 50
+    round_map_steps: int = 25
     batch_size: int = 3000
-    learning_rate: float = 0.06
+    learning_rate: float = 0.03
     round_learning_rate: float = 0.008
 
     def __post_init__(self) -> None:
@@ -55,14 +61,15 @@ class TrainingPlan:
         self.svi = Stepper(program, schedule.batch_size, seed, ranks)
         self.done = 0
 
-        layout = self.model.visualization.steps
-        warm_up = self.stretched(schedule.warm_up * self.model.visualization.warm_up)
+        self.pace = pace = 1 if self.svi.batches == 1 else 2
+        layout, rounds = self.model.visualization.steps, math.ceil(schedule.rounds / pace)
+        warm_up = self.stretched(math.ceil(schedule.warm_up * self.model.visualization.warm_up / pace))
         self.actions: list[tuple[str, Callable[[], None]]] = [
             *[("latents", partial(self.warm_up_step, step / warm_up)) for step in range(warm_up)],
             ("neighbours", self.connect),
             *[("map", partial(self.map_steps, step, 10)) for step in range(0, layout, 10)],
             ("clusters", self.seed_clusters),
-            *[("all together", partial(self.joint_round, number)) for number in range(schedule.rounds)],
+            *[("all together", partial(self.joint_round, number)) for number in range(rounds)],
             ("all together", self.settle),
         ]
 
@@ -90,8 +97,11 @@ class TrainingPlan:
             self.ranks.broadcast(*self.program.tensors().values())
 
     def warm_up_step(self, progress: float) -> None:
-        rate = self.schedule.learning_rate * (LAST_RATE + (1 - LAST_RATE) * min(1, 2 * (1 - progress)))
-        self.svi.step(self.model.bare, rate, WARM_UP_BETAS)
+        rate, betas = self.schedule.learning_rate, BETAS
+        if self.pace > 1:
+            rate *= self.pace * (LAST_RATE + (1 - LAST_RATE) * min(1, 2 * (1 - progress)))
+            betas = BRISK_BETAS
+        self.svi.step(self.model.bare, rate, betas)
 
     @torch.no_grad()
     def connect(self) -> None:
@@ -117,11 +127,12 @@ class TrainingPlan:
         self.agree()
         with visualization.held():
             for _ in range(self.stretched(schedule.round_steps)):
-                self.svi.step(self.model, schedule.round_learning_rate, ROUND_BETAS)
+                self.svi.step(self.model, schedule.round_learning_rate, BETAS)
         self.svi.read_terms()
         self.program.follow()
         visualization.follow(self.program.moments()[0], self.model.graph)
-        self.map_steps(visualization.steps + number * schedule.round_map_steps, schedule.round_map_steps)
+        count = self.pace * schedule.round_map_steps
+        self.map_steps(visualization.steps + number * count, count)
         if evidence := self.program.evidence(self.ranks):
             self.model.clustering.update(evidence)
 
