@@ -13,11 +13,14 @@ demo: install
 test: install $(VENV)/.oracle
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-# Stops at once without a GPU. MNIST is downloaded unless $PYRO_MODELS_DATA has it.
+# The benchmark downloads MNIST unless $PYRO_MODELS_DATA has it. A step that fails spares the others.
 gpu: install
-	$(BIN)/python scripts/benchmark_protovae.py --device cuda
-	$(BIN)/python -m pytest -m cuda
-	$(BIN)/python scripts/benchmark_speed.py mnist --rows 70000 --methods npdv --device cuda --threads 8
+	$(BIN)/python -c "import torch; torch.cuda.is_available() or exit('PyTorch sees no GPU')"
+	status=0; \
+	$(BIN)/python -m pytest -m cuda || status=1; \
+	$(BIN)/python scripts/benchmark_speed.py mnist --rows 70000 --methods npdv --device cuda --threads 8 || status=1; \
+	$(BIN)/python scripts/benchmark_protovae.py --device cuda || status=1; \
+	exit $$status
 
 lint: install
 	$(BIN)/ruff check .

@@ -20,6 +20,8 @@ COMPONENT_STEPS = 2
 THRESHOLD_PER_DIMENSION = 0.035
 MANY_DIMENSIONS = 13
 FEW_POINTS, MANY_POINTS = 5000, 10_000
+APART, CONTINUUM = 0.04, 0.08
+"""Shares of the edges' weight that cross between clusters."""
 BELL_SAMPLE = 20_000
 OPINION_SHARPNESS = 4
 SOFTENING_STEPS = 3
@@ -41,6 +43,7 @@ class NeighbourAgreement(Assignments):
         self,
         resolution: float = 1.0,
         strength: float = 12.0,
+        *,
         temperature: float = 8.0,
         doubt: float = 0.4,
     ) -> None:
@@ -129,12 +132,16 @@ class NeighbourAgreement(Assignments):
 
         A cut crosses a larger share of the edges in more dimensions, and chance explains less of a link
         between smaller clusters. So the threshold rises with the dimension and with the number of clusters.
-        With many points each neighbourhood is small and every cut is thin, so the threshold falls.
+        With many points every cut is thin, so the threshold falls; but not in a continuum, where many edges
+        cross between clusters and all would join.
         """
         links = self.links.cpu().numpy()
         base = self.resolution * THRESHOLD_PER_DIMENSION * min(dimension, MANY_DIMENSIONS)
-        base *= float(np.clip(len(latents) / MANY_POINTS, 1, 10)) ** -0.4
         threshold, groups = base, grouping.group(links, base)
+        if len(latents) > MANY_POINTS:
+            fall = np.interp(links[groups[:, None] != groups].sum(), [APART, CONTINUUM], [0.4, 0.0])
+            base *= float(min(len(latents) / MANY_POINTS, 10) ** -fall)
+            groups = grouping.group(links, base)
         for _ in range(2):
             effective_clusters = 1 / np.square(np.bincount(groups, links.sum(1))).sum().clip(min=1e-9)
             threshold = base * (effective_clusters / 10) ** 0.4

@@ -39,7 +39,7 @@ class _Quadratic(torch.autograd.Function):
         linear = y @ weights.T
         half_slope = (phi @ curvature).sub_(linear)
         ctx.save_for_backward(half_slope)
-        return linear.neg_().add_(half_slope).mul_(phi).sum(-1)
+        return (half_slope - linear).mul_(phi).sum(-1)
 
     @staticmethod
     @once_differentiable

@@ -62,6 +62,8 @@ def rebuild(role: str, description: Mapping[str, Any], own: Any = None) -> Any:
     if own is None and name not in KNOWN:
         raise InputError(f"this release has no {role} {name}; upgrade pyro-npdv")
     kind = own or KNOWN[name]
+    if name == "NeighbourAgreement":  # Older models have this setting, which only training used.
+        settings = {key: value for key, value in settings.items() if key != "cohesion"}
     if kind in (kernels.AdditiveKernel, kernels.ProductKernel):
         return kind(*(rebuild(role, term) for term in settings["kernels"]))
     nested = {k: rebuild(role, v) for k, v in settings.items() if isinstance(v, dict) and "built_in" in v}

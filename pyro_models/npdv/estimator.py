@@ -25,6 +25,7 @@ from pyro_models.npdv.inspection import Inspection
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
 from pyro_models.npdv.training import Schedule
 from pyro_models.priors import Prior
+from pyro_models.runtime.distributed import writes
 from pyro_models.runtime.history import History
 from pyro_models.runtime.memory import memory_advice
 from pyro_models.runtime.options import check_positive, check_whole
@@ -165,7 +166,10 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         """The folder holds the training features, since new rows are placed beside their neighbours."""
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
-        saving.write(folder, saving.Saved(self.get_params(deep=False), self.fitted_, self.history_, names))
+        if writes():
+            saving.write(
+                folder, saving.Saved(self.get_params(deep=False), self.fitted_, self.history_, names)
+            )
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], device: str | torch.device = "auto", **own: Any) -> Self:

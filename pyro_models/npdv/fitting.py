@@ -1,5 +1,6 @@
 """From the estimator's options and the user's rows to a trained program."""
 
+import hashlib
 import os
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -28,7 +29,10 @@ MAX_CLUSTERS = 1000
 MAX_LATENTS = 1024
 MAX_TABLE_CELLS = 2**29
 """Rows times components, or times latents."""
-MEMORY_OPTIONS = "max_clusters (--max-clusters), latent_dim (--latent-dim) or the number of rows (--limit)"
+MEMORY_OPTIONS = (
+    "max_clusters (--max-clusters), latent_dim (--latent-dim), the schedule's batch_size, "
+    "or the number of rows (--limit)"
+)
 
 
 @dataclass(frozen=True)
@@ -96,11 +100,16 @@ def fit(
         constant = np.setdiff1d(np.arange(values.shape[1]), encoding.columns)
         encoding.offset[constant] = column_moments(values)[0][constant]
     with joined(settings.device) as ranks:
+        job = hashlib.sha256(prints.tobytes()).hexdigest(), settings.schedule, settings.max_clusters
+        ranks.require_same(job, "the processes share one fit, so all need the same rows and options")
         plan = _plan(settings, ranks, *starting.observed(values, encoding, likelihood))
         saved = None
         if checkpoint is not None:
             saved = running.Checkpoint(checkpoint, plan, prints.tobytes() + encoding.scale.tobytes())
             saved.start(resume)
+        ranks.require_same(
+            plan.done, "the processes found different checkpoints; share one folder among them"
+        )
         running.run(plan, saved, verbose=settings.verbose)
     return Fitted(plan.program, encoding, prints[first], point_of), plan.svi.history
 
@@ -138,6 +147,8 @@ def _plan(settings: Settings, ranks: Ranks, features: torch.Tensor, y: torch.Ten
     y = features if shared else y.to(settings.device)
     if ranks.size > 1:
         _check_shares(len(y), settings.schedule.batch_size, ranks.size)
+        if not isinstance(parts.likelihood, GaussianLikelihood | None):
+            raise InputError("under torchrun the likelihood must be Gaussian; run in one process")
         parts = replace(parts, guide=parts.guide or EncoderGuide())
         seed = int(*ranks.sum(torch.tensor(seed * ranks.writes, device=settings.device)))
     with seeded(seed, settings.device):

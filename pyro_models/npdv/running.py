@@ -32,6 +32,7 @@ class Checkpoint:
         settings = {
             "data": hashlib.sha256(data_checksum).hexdigest()[:16],
             "seed": plan.seed,
+            "use of torchrun": plan.ranks.size > 1,
             "schedule": asdict(plan.schedule),
             "n_components": model.visualization.embedding.shape[1],
             "max_clusters": len(model.clustering.cluster_of),
@@ -50,7 +51,10 @@ class Checkpoint:
             raise InputError(f"{self.folder} holds an unfinished fit; resume it (--resume) or delete it")
         for name, value in self.settings.items():
             if (before := config["settings"].get(name)) != value:
-                raise InputError(f"cannot resume {self.folder}: its {name} was {before}, and is now {value}")
+                raise InputError(
+                    f"cannot resume {self.folder}: its {name} was {before}, and is now {value}; "
+                    "delete it to start afresh"
+                )
         self.plan.program.restore(under("program.", tensors))
         restore_optimisers([self.plan.svi.optimiser], tensors)
         self.plan.svi.history = config["history"]
@@ -89,6 +93,7 @@ def run(plan: TrainingPlan, checkpoint: Checkpoint | None, *, verbose: bool) -> 
             stopping, due = plan.ranks.any(stop.is_set(), due) if checkpoint else (False, False)
             if checkpoint and (stopping or due):
                 checkpoint.save()
+                plan.ranks.any(False)  # A rank that left now would have torchrun kill the one that writes.
                 saved_at = time.monotonic()
             if stopping:
                 raise KeyboardInterrupt

@@ -59,8 +59,14 @@ class Stepper:
         """
         rows = self._rows()
         batch = self._share(rows)
-        with self._seeded(1, self.steps), pyro.validation_enabled(self.steps == 0):
-            loss, names, terms = self._loss(model, batch, len(batch.rows) / len(rows))
+        try:
+            with self._seeded(1, self.steps), pyro.validation_enabled(self.steps == 0):
+                loss, names, terms = self._loss(model, batch, len(batch.rows) / len(rows))
+        except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
+            self.read_terms()  # The cause may be an earlier step.
+            raise TrainingError(
+                f"training stopped at step {self.steps}: is the kernel valid? {error}"
+            ) from None
         self.optimiser.zero_grad()
         loss.backward()
         for table in self.optimiser.param_groups[0]["params"]:

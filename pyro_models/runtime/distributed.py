@@ -1,11 +1,13 @@
 """One fit in several processes, started by torchrun. Without torchrun, one process is rank 0 of 1."""
 
+import hashlib
 import os
 import sys
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -13,19 +15,35 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
-from pyro_models.errors import TrainingError
+from pyro_models.errors import InputError, TrainingError
 
 _CPU = torch.device("cpu")
 _ended_group: list[object] = []
 """Kept until the next ends. Were DistributedDataParallel the last to hold it, freeing it could deadlock:
 that waits for gloo's threads while holding the interpreter's lock, which they need to free a tensor."""
 
+_alone = ContextVar("alone", default=False)
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """In this block a fit or a save is this process's own, even under torchrun."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
+
 
 def rank() -> int:
+    if _alone.get():
+        return 0
     return distributed.get_rank() if _has_group() else _from_torchrun("RANK", 0)
 
 
 def world_size() -> int:
+    if _alone.get():
+        return 1
     return distributed.get_world_size() if _has_group() else _from_torchrun("WORLD_SIZE", 1)
 
 
@@ -70,6 +88,13 @@ class Ranks:
             return flags
         (counts,) = self.sum(torch.tensor(flags, dtype=torch.int32, device=self.device))
         return tuple(counts.bool().tolist())
+
+    def require_same(self, value: object, complaint: str) -> None:
+        """Raise on every rank unless `value` has the same repr on all."""
+        if self.size > 1:
+            own = torch.tensor(list(hashlib.sha256(repr(value).encode()).digest()), device=self.device)
+            if self.any(not torch.equal(self.sum(own)[0], self.size * own))[0]:
+                raise InputError(complaint)
 
     def broadcast(self, *tensors: Tensor) -> None:
         """Overwrite every rank's tensors with rank 0's."""

@@ -62,7 +62,7 @@ class Batch:
 
     def select(self, table: Tensor) -> Tensor:
         """The batch's rows of a parameter that has one for each of the N."""
-        if self.sparse and table.ndim == 2:
+        if self.sparse and table.ndim == 2 and table.is_leaf:
             return embedding(self.rows, table, sparse=True)
         return table.index_select(0, self.rows)
 

@@ -25,18 +25,11 @@ def save_folder(
     The weights are named by their checksum, and the manifest that points to them is replaced last.
     """
     folder = Path(folder)
-    weights = safetensors.torch.save({k: v.detach().cpu().contiguous().clone() for k, v in tensors.items()})
-    digest = hashlib.sha256(weights).hexdigest()
-    manifest = {
-        "kind": kind,
-        "format_version": FORMAT_VERSION,
-        "library_version": __version__,
-        "weights_sha256": digest,
-        "config": config,
-    }
-    text = json.dumps(manifest, indent=1)
+    manifest = {"kind": kind, "format_version": FORMAT_VERSION, "library_version": __version__}
+    json.dumps(config)  # It fails here, if at all, before anything is written.
     folder.mkdir(parents=True, exist_ok=True)
-    _replace(_weights_path(folder, digest), weights)
+    digest = _write_weights(folder, tensors)
+    text = json.dumps(manifest | {"weights_sha256": digest, "config": config}, indent=1)
     _replace(folder / _MANIFEST, text.encode())
     for path in folder.glob(f"weights-{'[0-9a-f]' * 12}.safetensors"):
         if path != _weights_path(folder, digest):
@@ -75,6 +68,31 @@ def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """The inverse of `prefixed`."""
     return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
+
+
+def _write_weights(folder: Path, tensors: Mapping[str, Tensor]) -> str:
+    """Straight to the file, so a large checkpoint needs no copy in memory. Returns the checksum."""
+    separate, owners = {}, set()
+    for name, tensor in tensors.items():
+        tensor = tensor.detach().cpu().contiguous()
+        owner = tensor.untyped_storage().data_ptr()
+        separate[name] = tensor.clone() if owner in owners else tensor  # safetensors refuses shared memory.
+        owners.add(owner)
+    partial = folder / ".weights.partial"
+    try:
+        partial.touch()
+        usual_mode = partial.stat().st_mode
+        safetensors.torch.save_file(separate, partial)
+        partial.chmod(usual_mode)
+        with partial.open("rb+") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            os.fsync(file.fileno())
+        partial.replace(_weights_path(folder, digest))
+    except safetensors.SafetensorError as error:
+        raise OSError(f"cannot write the weights in {folder}: {error}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+    return digest
 
 
 def _weights_path(folder: Path, digest: str) -> Path:

@@ -104,8 +104,9 @@ def _directed(neighbours: Tensor, affinities: Tensor) -> Any:
     """p(j | i) as a SciPy matrix, whose transposes and sums need no sorting."""
     kept = affinities * (affinities > NEGLIGIBLE * affinities.amax(1, keepdim=True))
     count, width = neighbours.shape
-    offsets = np.arange(0, count * width + 1, width, dtype=np.int32)
-    parts = kept.cpu().numpy().ravel(), neighbours.to("cpu", torch.int32, copy=True).numpy().ravel(), offsets
+    kind = np.int32 if count * width < 2**30 else np.int64
+    offsets = np.arange(0, count * width + 1, width, dtype=kind)
+    parts = kept.cpu().numpy().ravel(), neighbours.cpu().numpy().astype(kind).ravel(), offsets
     matrix = sparse.csr_array(parts, shape=(count, count))
     matrix.eliminate_zeros()
     return matrix

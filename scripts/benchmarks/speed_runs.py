@@ -3,6 +3,7 @@
 import multiprocessing
 import resource
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -41,7 +42,8 @@ def npdv(X: np.ndarray, seed: int, machine: Machine) -> Output:
     from pyro_models import NPDV
 
     torch.set_num_threads(machine.threads)
-    model = NPDV(random_state=seed, device=machine.device).fit(X)
+    with tempfile.TemporaryDirectory() as folder:  # As in the command, a long fit keeps checkpoints.
+        model = NPDV(random_state=seed, device=machine.device).fit(X, checkpoint=folder + "/checkpoint")
     return Output(model.embedding_, model.labels_)
 
 

@@ -13,15 +13,15 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from pyro_models import NPDV
-from pyro_models.errors import TrainingError
+from pyro_models.errors import InputError, TrainingError
 from pyro_models.guides import EncoderGuide
-from pyro_models.likelihoods import GaussianLikelihood
+from pyro_models.likelihoods import BernoulliLikelihood, GaussianLikelihood
 from pyro_models.npdv import Schedule, running
 from pyro_models.npdv.program import Parts, Program
 from pyro_models.npdv.starting import principal_components
 from pyro_models.npdv.training import TrainingPlan
 from pyro_models.priors.components import Statistics
-from pyro_models.runtime.distributed import joined, rank
+from pyro_models.runtime.distributed import alone, joined, rank
 from pyro_models.runtime.parts import Start
 
 Y, CLASSES = make_blobs(90, 20, centers=3, random_state=0)
@@ -109,6 +109,23 @@ def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(on_ranks, tmp_path):
         torch.testing.assert_close(found, unbroken, rtol=0, atol=0)
     assert adjusted_rand_score(CLASSES, unbroken[1]) == 1
     assert not (tmp_path / "killed").exists()
+
+
+def misuse(folder):
+    model = NPDV(likelihood=GaussianLikelihood(12), schedule=SCHEDULE, max_clusters=12, device="cpu")
+    with pytest.raises(InputError, match="same rows and options"):
+        model.fit(Y[rank() :: 2])
+    with pytest.raises(InputError, match="must be Gaussian"):
+        NPDV(likelihood=BernoulliLikelihood(), device="cpu").fit(Y > 0)
+    if rank() == 1:
+        with alone():
+            model.fit(Y[:40]).save(folder / "alone")
+        model.save(folder / "shared")
+
+
+def test_a_fit_that_cannot_be_shared_is_refused_or_runs_alone(on_ranks, tmp_path):
+    on_ranks(misuse, tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["alone"]
 
 
 def test_the_command_runs_under_torchrun_and_only_rank_0_speaks(torchrun, tmp_path):

@@ -1,6 +1,7 @@
 """The compiled loops, sparse updates and deferred reads give what plain PyTorch gives."""
 
 import copy
+import json
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ from pyro_models.runtime import loops
 from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.row_adam import RowAdam
 from pyro_models.runtime.terms import site_terms, trace_pair
-from pyro_models.visualization import TSNE, repulsion, search
+from pyro_models.visualization import NoVisualization, repulsion, search
 
 Y, CLASSES = make_blobs(301, 24, centers=4, random_state=0)
 BRIEF = {"likelihood": GaussianLikelihood(16), "max_clusters": 12}
@@ -119,8 +120,8 @@ def test_a_guide_may_select_from_a_table_twice():
             first.base_dist.loc = (first.mean + second.mean) / 2
             return first
 
-    options = {"schedule": Schedule(6, 0, batch_size=100), "visualization": TSNE(), "device": "cpu"} | BRIEF
-    options["visualization"].steps = 0
+    options = {"schedule": Schedule(6, 0, batch_size=100), "device": "cpu"} | BRIEF
+    options["visualization"] = NoVisualization()
     once, twice = (NPDV(guide=guide, **options).fit(Y) for guide in (GaussianGuide(), Twice()))
     np.testing.assert_allclose(twice.latent_mean_, once.latent_mean_, atol=1e-3)
 
@@ -156,6 +157,14 @@ def test_holding_the_map_changes_no_term(program):
     with program.model.visualization.held():
         torch.testing.assert_close(terms(), free)
     assert program.model.visualization.embedding.requires_grad
+
+
+def test_a_model_saved_with_the_cohesion_setting_loads(fitted, tmp_path):
+    fitted.save(tmp_path)
+    manifest = json.loads((tmp_path / "model.json").read_text())
+    manifest["config"]["parts"]["clustering"]["settings"]["cohesion"] = 12.0
+    (tmp_path / "model.json").write_text(json.dumps(manifest))
+    np.testing.assert_array_equal(NPDV.load(tmp_path, "cpu").labels_, fitted.labels_)
 
 
 def test_running_out_of_memory_names_the_options_to_lower():
