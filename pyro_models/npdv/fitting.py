@@ -18,7 +18,7 @@ from pyro_models.npdv.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
 from pyro_models.npdv.training import Schedule, TrainingPlan
 from pyro_models.runtime.devices import resolve_device
-from pyro_models.runtime.distributed import Ranks, joined
+from pyro_models.runtime.distributed import SAME_CHECKPOINT, SAME_JOB, Ranks, joined
 from pyro_models.runtime.history import History
 from pyro_models.runtime.options import check_whole
 from pyro_models.runtime.parts import Start
@@ -101,15 +101,13 @@ def fit(
         encoding.offset[constant] = column_moments(values)[0][constant]
     with joined(settings.device) as ranks:
         job = hashlib.sha256(prints.tobytes()).hexdigest(), settings.schedule, settings.max_clusters
-        ranks.require_same(job, "the processes share one fit, so all need the same rows and options")
+        ranks.require_same(job, SAME_JOB)
         plan = _plan(settings, ranks, *starting.observed(values, encoding, likelihood))
         saved = None
         if checkpoint is not None:
             saved = running.Checkpoint(checkpoint, plan, prints.tobytes() + encoding.scale.tobytes())
             saved.start(resume)
-        ranks.require_same(
-            plan.done, "the processes found different checkpoints; share one folder among them"
-        )
+        ranks.require_same(plan.done, SAME_CHECKPOINT)
         running.run(plan, saved, verbose=settings.verbose)
     return Fitted(plan.program, encoding, prints[first], point_of), plan.svi.history
 

@@ -13,7 +13,6 @@ from pyro_models.errors import InputError
 from pyro_models.protovae.acceleration import Runner
 from pyro_models.protovae.aids import Aids
 from pyro_models.protovae.autoencoder import Autoencoder
-from pyro_models.protovae.averaging import averaged
 from pyro_models.protovae.disco import DisCoNetworks
 from pyro_models.protovae.discriminator import Discriminator
 from pyro_models.protovae.divergence import kl_per_image
@@ -22,6 +21,7 @@ from pyro_models.protovae.guide import VAEGuide
 from pyro_models.protovae.minibatches import Minibatches
 from pyro_models.protovae.model import Batch, VAEModel, VAEPass
 from pyro_models.protovae.rotation import find_rotation, fold, latent_layers
+from pyro_models.runtime.averaging import averaged
 from pyro_models.runtime.terms import site_terms
 
 

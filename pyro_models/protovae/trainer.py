@@ -13,11 +13,11 @@ import pyro
 import torch
 from torch import Tensor
 
-from pyro_models.errors import InputError, TrainingError
+from pyro_models.errors import TrainingError
 from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.checkpoints import Checkpoints, Run, check_finite
 from pyro_models.protovae.plans import Plan
-from pyro_models.runtime.distributed import Ranks
+from pyro_models.runtime.distributed import SAME_CHECKPOINT, SAME_JOB, Ranks
 from pyro_models.runtime.history import record
 from pyro_models.runtime.interrupts import deferred_stop
 from pyro_models.runtime.progress import progress_bar
@@ -49,7 +49,8 @@ class Trainer:
     def train(self, plan: Plan, title: str, settings: dict[str, Any]) -> Run:
         checkpoints = self.checkpoints
         run = checkpoints.start(plan, settings) if checkpoints else Run(settings)
-        self._check_same_start(run.step)
+        self.ranks.require_same(settings, SAME_JOB)
+        self.ranks.require_same(run.step, SAME_CHECKPOINT)
         saved_at, saved_step = time.monotonic(), run.step
         looks, fastest, watched = 0, math.inf, ""
 
@@ -107,12 +108,6 @@ class Trainer:
     def _steps_to_next_look(self, plan: Plan, done: int) -> int:
         periods = (self.read_every, plan.steps, self.monitor.steps if self.monitor else plan.steps)
         return min(period - done % period for period in periods)
-
-    def _check_same_start(self, step: int) -> None:
-        first = torch.tensor([step], device=self.vae.device)
-        self.ranks.broadcast(first)
-        if self.ranks.any(first.item() != step)[0]:
-            raise InputError("the processes found different checkpoints; give them a folder that all can see")
 
     def _watch(self, plan: Plan, run: Run) -> str:
         if self.monitor is None or run.step % self.monitor.steps:

@@ -17,6 +17,8 @@ from torch import Tensor, distributed
 
 from pyro_models.errors import InputError, TrainingError
 
+SAME_JOB = "the processes share one fit, so all need the same rows and options"
+SAME_CHECKPOINT = "the processes found different checkpoints; give them a folder that all can see"
 _CPU = torch.device("cpu")
 _ended_group: list[object] = []
 """Kept until the next ends. Were DistributedDataParallel the last to hold it, freeing it could deadlock:

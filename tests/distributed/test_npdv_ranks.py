@@ -25,7 +25,7 @@ from pyro_models.runtime.distributed import alone, joined, rank
 from pyro_models.runtime.parts import Start
 
 Y, CLASSES = make_blobs(90, 20, centers=3, random_state=0)
-SCHEDULE = Schedule(4, 1, 2, 2, batch_size=45)
+SCHEDULE = Schedule(8, 1, 2, 2, batch_size=45)
 
 
 class SameNoise(EncoderGuide):

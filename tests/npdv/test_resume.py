@@ -17,7 +17,7 @@ from pyro_models.npdv import Schedule, running
 from pyro_models.npdv.training import TrainingPlan
 
 Y = make_blobs(90, 6, centers=3, random_state=0)[0]
-SCHEDULE = Schedule(4, 2, 2, 5, batch_size=64)
+SCHEDULE = Schedule(8, 4, 2, 5, batch_size=64)
 
 
 def brief(**options):

@@ -6,8 +6,6 @@ import numpy as np
 import pyro
 import pytest
 import torch
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from pyro_models import protovae
 from pyro_models.cli import protovae as command
@@ -23,58 +21,30 @@ from pyro_models.protovae.trainer import Trainer
 CPU = torch.device("cpu")
 
 
-class Transfers(TorchFunctionMode):
-    """Notes the calls that would move values between a GPU and the host."""
+@pytest.fixture
+def watch_a_step(host_reads):
+    def watch(model, images, **options):
+        vae = model.fit(images).networks_
+        batches = Minibatches(ArrayImages(images), vae.sizes.image, 8, 0, CPU)
+        plan = VAEPlan(vae, batches, 4, 1e-3, Runner(options=Acceleration(**options)))
+        trainer = Trainer(vae, 0)
+        with pyro.validation_enabled(False):
+            trainer.step(plan, 0)
+            with host_reads() as operators:
+                trainer.step(plan, 1)
+        return operators.seen, operators.types
 
-    NAMES = frozenset("item tolist numpy cpu __bool__ __int__ __float__ __index__ tensor new_tensor".split())  # noqa: SIM905
-
-    def __init__(self):
-        super().__init__()
-        self.seen = set()
-
-    def __torch_function__(self, func, types, args=(), kwargs=None):
-        self.seen |= {func.__name__} & self.NAMES
-        return func(*args, **(kwargs or {}))
-
-
-class Operators(TorchDispatchMode):
-    """Notes the operators that would wait for a GPU, backward ones too, and the convolutions' types."""
-
-    WAITING = frozenset({"_local_scalar_dense", "nonzero", "masked_select", "equal", "_unique2"})
-
-    def __init__(self):
-        super().__init__()
-        self.seen, self.types = set(), set()
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        name = func.overloadpacket.__name__
-        self.seen |= {name} & self.WAITING
-        if name.startswith("index") and isinstance(args[1], list):
-            self.seen |= {"mask" for index in args[1] if index is not None and index.dtype == torch.bool}
-        if name in ("convolution", "addmm"):
-            self.types.add(args[1].dtype)
-        return func(*args, **(kwargs or {}))
-
-
-def watch_a_step(model, images, **options):
-    vae = model.fit(images).networks_
-    batches = Minibatches(ArrayImages(images), vae.sizes.image, 8, 0, CPU)
-    plan, trainer = VAEPlan(vae, batches, 4, 1e-3, Runner(options=Acceleration(**options))), Trainer(vae, 0)
-    with pyro.validation_enabled(False):
-        trainer.step(plan, 0)
-        with Transfers() as transfers, Operators() as operators:
-            trainer.step(plan, 1)
-    return transfers.seen | operators.seen, operators.types
+    return watch
 
 
 @pytest.mark.parametrize("bf16", [False, True])
-def test_a_step_reads_nothing_back(tiny, images, objective, bf16):
+def test_a_step_reads_nothing_back(tiny, images, objective, bf16, watch_a_step):
     reads, _ = watch_a_step(tiny(objective=objective, max_steps=1), images, bf16=bf16)
     # Groupified FactorVAE's work depends on how many latents are active.
     assert reads == ({"mask"} if isinstance(objective, protovae.GroupifiedFactorVAE) else set())
 
 
-def test_a_read_would_be_noticed(tiny, images):
+def test_a_read_would_be_noticed(tiny, images, watch_a_step):
     class Reading(protovae.Objective):
         def factors(self, vae):
             bool(vae.kl() > 1)
@@ -82,7 +52,7 @@ def test_a_read_would_be_noticed(tiny, images):
     assert watch_a_step(tiny(objective=Reading()), images)[0] == {"__bool__", "_local_scalar_dense"}
 
 
-def test_bf16_reaches_every_network_and_stays_near_float32(tiny, images):
+def test_bf16_reaches_every_network_and_stays_near_float32(tiny, images, watch_a_step):
     assert watch_a_step(tiny(), images, bf16=True)[1] == {torch.bfloat16}
     rounded, exact = (tiny(acceleration=Acceleration(bf16=on)).fit(images) for on in (True, False))
     assert rounded.history_ != exact.history_
