@@ -20,7 +20,7 @@ from pyro_models.priors.components import BLOCK, Statistics
 from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.parts import ALONE, Part, Start
 from pyro_models.visualization import NeighbourGraph
-from pyro_models.visualization.edges import Walk
+from pyro_models.visualization.edges import OrderedEdges
 
 POINTS_PER_COMPONENT = 12
 SAMPLE_PER_COMPONENT = 60
@@ -58,9 +58,9 @@ class Evidence:
         return self.graph.affinities()
 
     @cached_property
-    def walk(self) -> Walk:
+    def walk(self) -> OrderedEdges:
         positions = self.graph.anchors[:, :8] if self.embedding is None else self.embedding
-        return Walk(self.graph.neighbours, self.affinities, positions)
+        return OrderedEdges(self.graph.neighbours, self.affinities, positions)
 
 
 class Assignments(Part):

@@ -85,8 +85,8 @@ class Edges:
         )
 
 
-class Walk:
-    """`Edges.symmetrised(...).average`, with the points taken in an order that keeps neighbours in the cache.
+class OrderedEdges:
+    """`Edges.symmetrised`, with the points taken in an order that keeps neighbours in the cache.
 
     `positions` (N, a few) need only put neighbours near each other. They do not change the result.
     """
@@ -98,6 +98,9 @@ class Walk:
 
     def average(self, values: Tensor, steps: int = 1) -> Tensor:
         return self.edges.average(values.index_select(0, self.order), steps).index_select(0, self.places)
+
+    def attraction(self, points: Tensor) -> Tensor:
+        return self.edges.attraction(points.index_select(0, self.order)).index_select(0, self.places)
 
 
 def _directed(neighbours: Tensor, affinities: Tensor) -> Any:

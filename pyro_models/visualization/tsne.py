@@ -10,7 +10,7 @@ from pyro_models.runtime.options import check_not_negative
 from pyro_models.runtime.parts import Start
 from pyro_models.visualization.affinities import intrinsic_dimension
 from pyro_models.visualization.base import Visualization
-from pyro_models.visualization.edges import Edges
+from pyro_models.visualization.edges import Edges, OrderedEdges
 from pyro_models.visualization.graph import NeighbourGraph
 from pyro_models.visualization.repulsion import log_normaliser, normaliser
 
@@ -21,6 +21,7 @@ LONGEST_STEP = 5.0
 OUTLINE_SMOOTHING = 10
 OPENING_STEPS = 20
 FEW_POINTS, MANY_POINTS = 5000, 10_000
+CACHED_POINTS = 80_000
 USUAL_DIMENSION = 7
 
 
@@ -76,7 +77,9 @@ class TSNE(Visualization):
         first, self._repulsion = not self.embedding.any(), None
         if first and self.adaptive:
             self.breadth.fill_(intrinsic_dimension(graph.distances()) / USUAL_DIMENSION).clamp_(0.6, 1.6)
-        self._edges = Edges.symmetrised(graph.neighbours, graph.affinities(self.breadth))
+        lists = graph.neighbours, graph.affinities(self.breadth)
+        in_cache = len(latents) <= CACHED_POINTS
+        self._edges = Edges.symmetrised(*lists) if in_cache else OrderedEdges(*lists, graph.anchors[:, :8])
         if first:
             start = self.target / self.target[:, 0].std() + 0.01 * torch.randn_like(self.target)
             self.embedding.copy_(1e-4 * start)

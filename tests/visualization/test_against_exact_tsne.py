@@ -8,7 +8,7 @@ from sklearn.neighbors import NearestNeighbors
 from pyro_models.runtime.parts import Start
 from pyro_models.visualization import TSNE, MatrixFactorization, NeighbourGraph, affinities, repulsion, search
 from pyro_models.visualization.affinities import intrinsic_dimension, log_affinities
-from pyro_models.visualization.edges import NEGLIGIBLE, Edges, Walk
+from pyro_models.visualization.edges import NEGLIGIBLE, Edges, OrderedEdges
 from pyro_models.visualization.graph import structured_share
 
 
@@ -112,8 +112,9 @@ def test_the_walk_is_the_row_normalised_graph():
     dense *= dense > NEGLIGIBLE * dense.amax(1, keepdim=True)
     step, values = (dense + dense.T) / (dense + dense.T).sum(1, keepdim=True), torch.randn(40, 3).double()
     torch.testing.assert_close(edges.average(values, 2), step @ step @ values)
-    walk = Walk(graph.neighbours, graph.affinities(), torch.randn(40, 2))
+    walk = OrderedEdges(graph.neighbours, graph.affinities(), torch.randn(40, 2))
     torch.testing.assert_close(walk.average(values, 2), step @ step @ values)
+    torch.testing.assert_close(walk.attraction(values), edges.attraction(values))
 
 
 @pytest.mark.parametrize("dims", [2, 5])
