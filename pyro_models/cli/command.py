@@ -47,11 +47,14 @@ def handler(module: str, function: str) -> Callable[[argparse.Namespace], None]:
     """
 
     def call(args: argparse.Namespace) -> None:
-        from pyro_models.runtime.distributed import world_size, writes
+        speaks = True
+        if "TORCHELASTIC_RUN_ID" in os.environ:  # Otherwise some commands never import torch.
+            from pyro_models.runtime.distributed import world_size, writes
 
-        if function != "fit" and world_size() > 1:
-            raise InputError("only fit is shared among processes; run this command without torchrun")
-        with nullcontext() if writes() else _silence():
+            if function != "fit" and world_size() > 1:
+                raise InputError("only fit is shared among processes; run this command without torchrun")
+            speaks = writes()
+        with nullcontext() if speaks else _silence():
             getattr(import_module(f"pyro_models.cli.{module}"), function)(args)
 
     return call
