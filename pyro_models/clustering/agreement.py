@@ -11,7 +11,6 @@ from pyro_models.clustering.assignments import Assignments, Evidence, normalised
 from pyro_models.errors import InputError
 from pyro_models.runtime.options import check_not_negative, check_positive
 from pyro_models.runtime.parts import Start
-from pyro_models.visualization.affinities import intrinsic_dimension
 from pyro_models.visualization.edges import Edges
 
 VOTES = 7
@@ -76,7 +75,7 @@ class NeighbourAgreement(Assignments):
         """
         graph = evidence.graph
         mutual = Edges.mutual(graph.neighbours, evidence.affinities)
-        dimension = intrinsic_dimension(graph.distances())
+        dimension = graph.dimension()
         votes: list[Tensor] = []
         for _ in range(VOTES + 1):
             self.scatter(evidence, votes[-1] if votes else None)
@@ -90,7 +89,7 @@ class NeighbourAgreement(Assignments):
                     components.cpu().numpy(), torch.stack(votes).cpu().numpy(), len(self.links)
                 )
                 self.cluster_of = torch.from_numpy(groups).to(self.cluster_of)
-            if len(components) <= FEW_POINTS:  # Only then does a vote gain from settling further.
+            if len(components) <= FEW_POINTS:  # With more, it would cost too much time.
                 self._sweeps(evidence)
             votes.append(self.cluster_of[self.logits.argmax(1)])
 
@@ -159,4 +158,5 @@ class NeighbourAgreement(Assignments):
             responsibilities = self.responsibilities()
             evidence.prior.update(evidence.statistics(responsibilities))
             self.field = evidence.walk.average(responsibilities, COMPONENT_STEPS).mul_(self.strength)
+            del responsibilities  # One (N, K) table fewer at the peak.
             self.logits = evidence.logits(self.temperature, self.field)

@@ -23,7 +23,7 @@ from pyro_models.npdv.encoding import Floats
 from pyro_models.npdv.fitted import Fitted, cluster_probabilities
 from pyro_models.npdv.inspection import Inspection
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
-from pyro_models.npdv.training import Schedule
+from pyro_models.npdv.schedule import Schedule
 from pyro_models.priors import Prior
 from pyro_models.runtime.distributed import writes
 from pyro_models.runtime.history import History

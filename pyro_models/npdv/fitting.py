@@ -16,7 +16,8 @@ from pyro_models.npdv import far_rows, rows, running, starting
 from pyro_models.npdv.encoding import Encoding, column_moments
 from pyro_models.npdv.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
-from pyro_models.npdv.training import Schedule, TrainingPlan
+from pyro_models.npdv.schedule import Schedule, batches
+from pyro_models.npdv.training import TrainingPlan
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.distributed import SAME_CHECKPOINT, SAME_JOB, Ranks, joined
 from pyro_models.runtime.history import History
@@ -100,12 +101,12 @@ def fit(
         constant = np.setdiff1d(np.arange(values.shape[1]), encoding.columns)
         encoding.offset[constant] = column_moments(values)[0][constant]
     with joined(settings.device) as ranks:
-        job = hashlib.sha256(prints.tobytes()).hexdigest(), settings.schedule, settings.max_clusters
-        ranks.require_same(job, SAME_JOB)
+        checksum = hashlib.sha256(prints.tobytes()).digest()
+        ranks.require_same((checksum, settings.schedule, settings.max_clusters), SAME_JOB)
         plan = _plan(settings, ranks, *starting.observed(values, encoding, likelihood))
         saved = None
         if checkpoint is not None:
-            saved = running.Checkpoint(checkpoint, plan, prints.tobytes() + encoding.scale.tobytes())
+            saved = running.Checkpoint(checkpoint, plan, checksum + encoding.scale.tobytes())
             saved.start(resume)
         ranks.require_same(plan.done, SAME_CHECKPOINT)
         running.run(plan, saved, verbose=settings.verbose)
@@ -144,7 +145,7 @@ def _plan(settings: Settings, ranks: Ranks, features: torch.Tensor, y: torch.Ten
     features = features.to(settings.device)
     y = features if shared else y.to(settings.device)
     if ranks.size > 1:
-        _check_shares(len(y), settings.schedule.batch_size, ranks.size)
+        _check_shares(len(y) // batches(settings.schedule, len(y)), ranks.size)
         if not isinstance(parts.likelihood, GaussianLikelihood | None):
             raise InputError("under torchrun the likelihood must be Gaussian; run in one process")
         parts = replace(parts, guide=parts.guide or EncoderGuide())
@@ -155,8 +156,8 @@ def _plan(settings: Settings, ranks: Ranks, features: torch.Tensor, y: torch.Ten
         return TrainingPlan(Program(parts, start), settings.schedule, seed, ranks)
 
 
-def _check_shares(count: int, batch_size: int, processes: int) -> None:
-    if (smallest := count // -(-count // batch_size)) < processes:
+def _check_shares(smallest: int, processes: int) -> None:
+    if smallest < processes:
         raise InputError(f"a minibatch of {smallest} rows cannot be shared among {processes} processes")
 
 

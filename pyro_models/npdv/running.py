@@ -20,6 +20,8 @@ from pyro_models.runtime.progress import progress_bar
 from pyro_models.runtime.storage import load_folder, prefixed, save_folder, under
 
 SECONDS_BETWEEN_CHECKPOINTS = 120
+SLOW_SAVE = 2.0
+"""Seconds. A checkpoint that takes longer to write is taken that much less often."""
 _KIND = "NPDV checkpoint"
 
 
@@ -57,6 +59,7 @@ class Checkpoint:
                 )
         self.plan.program.restore(under("program.", tensors))
         restore_optimisers([self.plan.svi.optimiser], tensors)
+        del tensors  # Gigabytes, beside which the map's edges would be built.
         self.plan.svi.history = config["history"]
         self.plan.resume(config["done"])
 
@@ -83,18 +86,19 @@ class Checkpoint:
 
 
 def run(plan: TrainingPlan, checkpoint: Checkpoint | None, *, verbose: bool) -> None:
-    saved_at = time.monotonic()
+    due_at = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
     with (
         deferred_stop() if checkpoint else nullcontext(threading.Event()) as stop,
         progress_bar("NPDV", len(plan.actions), show=verbose, done=plan.done) as advance,
     ):
         while plan.done < len(plan.actions):
-            due = time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS
+            due = (now := time.monotonic()) > due_at
             stopping, due = plan.ranks.any(stop.is_set(), due) if checkpoint else (False, False)
             if checkpoint and (stopping or due):
                 checkpoint.save()
                 plan.ranks.any(False)  # A rank that left now would have torchrun kill the one that writes.
-                saved_at = time.monotonic()
+                slowness = max(1, (time.monotonic() - now) / SLOW_SAVE)
+                due_at = time.monotonic() + slowness * SECONDS_BETWEEN_CHECKPOINTS
             if stopping:
                 raise KeyboardInterrupt
             stage = plan.advance()

@@ -29,10 +29,9 @@ STEPS_BETWEEN_READS = 10
 class Stepper:
     """Trains q(x), the kernel and the likelihood. A step reads nothing back from the device."""
 
-    def __init__(self, program: Program, batch_size: int, seed: int, ranks: Ranks) -> None:
+    def __init__(self, program: Program, batches: int, seed: int, ranks: Ranks) -> None:
         self.program, self.data, self.seed, self.ranks = program, program.data, seed, ranks
-        self.batches = -(-self.data.total // batch_size)
-        """In an epoch, which visits each row once."""
+        self.batches = batches
         embedding = program.model.visualization.embedding
         trained = [parameter for parameter in program.parameters() if parameter is not embedding]
         self.optimiser = RowAdam(trained)

@@ -1,16 +1,14 @@
 """The training plan: block coordinate ascent on the program's objective."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields
 from functools import partial
 
 import torch
 
 from pyro_models.npdv.program import Program
+from pyro_models.npdv.schedule import Schedule, batches, pace
 from pyro_models.npdv.svi import Stepper
 from pyro_models.runtime.distributed import Ranks
-from pyro_models.runtime.options import check_positive, check_whole
 from pyro_models.runtime.seeding import seeded, step_seed
 
 LEAST_VISITS = 0.16
@@ -20,32 +18,6 @@ BETAS, BRISK_BETAS = (0.9, 0.99), (0.5, 0.8)
 
 On a full batch it would prune latents before the noise has come down.
 """
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """`warm_up` SVI steps on the bare model, the map's layout, then `rounds` on the whole objective.
-
-    A round is `round_steps` SVI steps, `round_map_steps` steps of the map, and an update of q(z).
-
-    With more than `batch_size` rows SVI takes minibatches, and the schedule is brisk. The warm-up has half
-    the steps, at twice the rate and falling. Half as many rounds each move the map twice as long. Steps are
-    added where a row would be in fewer than 16% of them.
-    """
-
-    warm_up: int = 100
-    rounds: int = 4
-    round_steps: int = 5
-    round_map_steps: int = 25
-    batch_size: int = 3000
-    learning_rate: float = 0.03
-    round_learning_rate: float = 0.008
-
-    def __post_init__(self) -> None:
-        for field in fields(self)[:-2]:
-            check_whole(field.name, getattr(self, field.name), 1 if field.name == "batch_size" else 0)
-        check_positive("learning_rate", self.learning_rate)
-        check_positive("round_learning_rate", self.round_learning_rate)
 
 
 class TrainingPlan:
@@ -58,12 +30,12 @@ class TrainingPlan:
         self.program, self.model, self.data = program, program.model, program.data
         self.schedule, self.seed, self.ranks = schedule, seed, ranks
         self.agree()
-        self.svi = Stepper(program, schedule.batch_size, seed, ranks)
+        self.svi = Stepper(program, batches(schedule, self.data.total), seed, ranks)
         self.done = 0
 
-        self.pace = pace = 1 if self.svi.batches == 1 else 2
-        layout, rounds = self.model.visualization.steps, math.ceil(schedule.rounds / pace)
-        warm_up = self.stretched(math.ceil(schedule.warm_up * self.model.visualization.warm_up / pace))
+        self.pace = pace(schedule, self.data.total)
+        layout, rounds = self.model.visualization.steps, self.pace.rounds
+        warm_up = self.stretched(self.pace.warm_up * self.model.visualization.warm_up)
         self.actions: list[tuple[str, Callable[[], None]]] = [
             *[("latents", partial(self.warm_up_step, step / warm_up)) for step in range(warm_up)],
             ("neighbours", self.connect),
@@ -97,9 +69,9 @@ class TrainingPlan:
             self.ranks.broadcast(*self.program.tensors().values())
 
     def warm_up_step(self, progress: float) -> None:
-        rate, betas = self.schedule.learning_rate, BETAS
-        if self.pace > 1:
-            rate *= self.pace * (LAST_RATE + (1 - LAST_RATE) * min(1, 2 * (1 - progress)))
+        rate, betas = self.pace.learning_rate, BETAS
+        if self.svi.batches > 1:
+            rate *= LAST_RATE + (1 - LAST_RATE) * min(1, 2 * (1 - progress))
             betas = BRISK_BETAS
         self.svi.step(self.model.bare, rate, betas)
 
@@ -131,7 +103,7 @@ class TrainingPlan:
         self.svi.read_terms()
         self.program.follow()
         visualization.follow(self.program.moments()[0], self.model.graph)
-        count = self.pace * schedule.round_map_steps
+        count = self.pace.round_map_steps
         self.map_steps(visualization.steps + number * count, count)
         if evidence := self.program.evidence(self.ranks):
             self.model.clustering.update(evidence)

@@ -7,7 +7,7 @@ import numpy as np
 from pyro_models.data.dataset import Dataset
 from pyro_models.npdv import NPDV
 from pyro_models.npdv.saving import describe_parts
-from pyro_models.npdv.training import Schedule
+from pyro_models.npdv.schedule import Schedule
 from pyro_models.reports.npdv_tables import empty_rows
 from pyro_models.reports.pages import shown
 

@@ -4,7 +4,7 @@ import ctypes
 import warnings
 from collections.abc import Callable
 from functools import cache, partial, wraps
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,6 +13,9 @@ LEAST_WORK = 2**16
 """Elements below which a loop would not repay importing and compiling it."""
 WORK_PER_THREAD = 2**16
 _TASK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_uncompiled: list[Callable[..., Any]] = []
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def worth_compiling(tensor: Tensor, work: int) -> bool:
@@ -37,6 +40,12 @@ def loop(body: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def subroutine(function: Function) -> Function:
+    """Let the loops of the same file call `function`. Numba's cache notices changes in no other file."""
+    _uncompiled.append(function)
+    return function
+
+
 @cache
 def _has_numba() -> bool:
     """Numba refuses to load beside a NumPy that is newer than itself."""
@@ -52,6 +61,8 @@ def _has_numba() -> bool:
 def _compiled(body: Callable[..., None]) -> Any:
     import numba
 
+    while _uncompiled:
+        numba.extending.register_jitable(_uncompiled.pop())
     # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
     try:

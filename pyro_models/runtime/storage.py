@@ -55,10 +55,9 @@ def load_folder(folder: str | os.PathLike[str], kind: str) -> tuple[dict[str, An
         raise InputError(f"{folder} holds a saved {found}, not a saved {kind}")
     digest = str(manifest.get("weights_sha256"))
     path = _weights_path(folder, digest)
-    weights = path.read_bytes() if path.is_file() else b""
-    if hashlib.sha256(weights).hexdigest() != digest or "config" not in manifest:
+    if not path.is_file() or _checksum(path) != digest or "config" not in manifest:
         raise InputError(f"{folder} is incomplete: {path.name} is missing, truncated or altered")
-    return manifest["config"], safetensors.torch.load(weights)
+    return manifest["config"], _read_weights(path)
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -85,14 +84,30 @@ def _write_weights(folder: Path, tensors: Mapping[str, Tensor]) -> str:
         safetensors.torch.save_file(separate, partial)
         partial.chmod(usual_mode)
         with partial.open("rb+") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
             os.fsync(file.fileno())
+        digest = _checksum(partial)
         partial.replace(_weights_path(folder, digest))
     except safetensors.SafetensorError as error:
         raise OSError(f"cannot write the weights in {folder}: {error}") from None
     finally:
         partial.unlink(missing_ok=True)
     return digest
+
+
+def _read_weights(path: Path) -> dict[str, Tensor]:
+    """A copy of one tensor at a time: the file is not held in memory too, and may be deleted afterwards."""
+    with safetensors.safe_open(path, "pt") as file:
+        names = list(file.keys())
+    tensors = {}
+    for name in names:
+        with safetensors.safe_open(path, "pt") as file:
+            tensors[name] = file.get_tensor(name).clone()
+    return tensors
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _weights_path(folder: Path, digest: str) -> Path:

@@ -5,7 +5,6 @@ from torch import Tensor
 
 SEARCH_STEPS = 10
 BLOCK_ROWS = 4096
-SAMPLE = 20_000
 
 
 def affinities(distances: Tensor, perplexity: float | Tensor) -> Tensor:
@@ -31,7 +30,7 @@ def log_affinities(distances: Tensor, perplexity: float | Tensor) -> Tensor:
 
 def intrinsic_dimension(distances: Tensor, k: int = 15) -> float:
     """The maximum-likelihood estimate of Levina and Bickel (2004), with the inverses averaged."""
-    nearest = distances[:: -(-len(distances) // SAMPLE)].sort(-1).values[:, :k].clamp(min=1e-12).log() / 2
+    nearest = distances.sort(-1).values[:, :k].clamp(min=1e-12).log() / 2
     if nearest.shape[1] < 2:
         return 1.0
     return float(1 / (nearest[:, -1:] - nearest[:, :-1]).mean().clamp(min=1e-3))

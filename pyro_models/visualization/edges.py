@@ -97,7 +97,10 @@ class OrderedEdges:
         self.edges = Edges.symmetrised(self.places[neighbours[self.order]], affinities[self.order])
 
     def average(self, values: Tensor, steps: int = 1) -> Tensor:
-        return self.edges.average(values.index_select(0, self.order), steps).index_select(0, self.places)
+        values = values.index_select(0, self.order)
+        for _ in range(steps):  # Here, so that each step's table is freed by the next.
+            values = self.edges.average(values)
+        return values.index_select(0, self.places)
 
     def attraction(self, points: Tensor) -> Tensor:
         return self.edges.attraction(points.index_select(0, self.order)).index_select(0, self.places)

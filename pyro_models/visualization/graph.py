@@ -7,7 +7,7 @@ from torch.nn.functional import normalize, pad
 from pyro_models.runtime.options import check_not_negative, check_positive
 from pyro_models.runtime.parts import Part, Start
 from pyro_models.visualization import search
-from pyro_models.visualization.affinities import affinities, log_affinities
+from pyro_models.visualization.affinities import affinities, intrinsic_dimension, log_affinities
 from pyro_models.visualization.distances import distances_to
 
 LIFT = 0.5
@@ -15,6 +15,7 @@ LIFT = 0.5
 CANDIDATES = 45
 SEARCH_COLUMNS = 160
 SAMPLE = 5000
+DIMENSION_SAMPLE = 20_000
 HARMFUL = 0.3
 CHANCE_RANK = 0.35
 """About what `structured_share` finds for Gaussian noise."""
@@ -102,9 +103,15 @@ class NeighbourGraph(Part):
         denoised = reconstruction.lerp(features, self.residual_share.to(features))
         return self._place(denoised, self.row_radius).mul_(self.row_weight.sqrt())
 
-    def distances(self) -> Tensor:
+    def distances(self, rows: slice = slice(None)) -> Tensor:
         """Squared, from each posterior mean to its candidates, (N, k)."""
-        return distances_to(self.anchors, self.anchors, self.neighbours).add_(self.data_distances)
+        latent = distances_to(self.anchors[rows], self.anchors, self.neighbours[rows])
+        return latent.add_(self.data_distances[rows])
+
+    def dimension(self) -> float:
+        """The data's intrinsic dimension, estimated from those distances."""
+        every = -(-len(self.anchors) // DIMENSION_SAMPLE)
+        return intrinsic_dimension(self.distances(slice(None, None, every)))
 
     def log_affinities(self, x: Tensor, rows: Tensor, breadth: float | Tensor = 1.0) -> Tensor:
         """log p(j | i) for latents x of the given rows, (B, k). The candidates stay at their means."""

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyro_models.runtime.loops import loop, worth_compiling
+from pyro_models.runtime.loops import loop, subroutine, worth_compiling
 
 
 class Stencil:
@@ -41,21 +41,19 @@ class Stencil:
 
 
 class PlaneStencil:
-    """`Stencil` in two dimensions, compiled."""
+    """`Stencil` in two dimensions, compiled. Finding a point's weights twice is quicker than storing them."""
 
     def __init__(self, cells: Tensor, nodes: int) -> None:
-        self.nodes, self.first = nodes, torch.empty(cells.shape, dtype=torch.int32, device=cells.device)
-        self.splines = cells.new_empty(len(cells), 2, 8)
-        _plane_splines(len(cells), 16 * len(cells), cells, nodes, self.first, self.splines)
+        self.cells, self.nodes = cells, nodes
 
     def spread(self) -> Tensor:
-        charge = self.splines.new_zeros(self.nodes, self.nodes)
-        _plane_spread(len(self.first), 0, self.first, self.splines, charge)  # Points share nodes: one thread.
+        charge = self.cells.new_zeros(self.nodes, self.nodes)
+        _plane_spread(len(self.cells), 0, self.cells, charge)  # Points share nodes: one thread.
         return charge
 
     def read(self, potential: Tensor) -> Tensor:
-        fields = potential.new_empty(len(self.first), 3)
-        _plane_read(len(fields), 16 * len(fields), self.first, self.splines, potential, fields)
+        fields = potential.new_empty(len(self.cells), 3)
+        _plane_read(len(fields), 16 * len(fields), self.cells, potential, fields)
         return fields
 
 
@@ -73,41 +71,43 @@ def _splines(t: Tensor) -> tuple[Tensor, Tensor]:
     return torch.stack(weights, 1), torch.stack(slopes, 1)
 
 
-@loop
-def _plane_splines(start: int, stop: int, cells: Any, nodes: int, first: Any, splines: Any) -> None:
-    """For each point and axis, four weights and then four slopes."""
-    for n in range(start, stop):
-        for axis in range(2):
-            cell = cells[n, axis]
-            first[n, axis] = node = int(min(cell, nodes - 4)) if cell > 0 else 0  # In bounds, even for NaN.
-            t = cell - node
-            s = 1 - t
-            splines[n, axis, 0], splines[n, axis, 1] = s * s * s / 6, 2 / 3 - t * t * (1 - t / 2)
-            splines[n, axis, 3], splines[n, axis, 2] = t * t * t / 6, 2 / 3 - s * s * (1 - s / 2)
-            splines[n, axis, 4], splines[n, axis, 5] = -s * s / 2, t * (1.5 * t - 2)
-            splines[n, axis, 7], splines[n, axis, 6] = t * t / 2, -s * (1.5 * s - 2)
+@subroutine
+def _spline(cell: Any, last: int) -> Any:
+    """A position's first node, and the weights and slopes of four nodes, in float32."""
+    node = np.uint32(min(cell, last) if cell > 0 else 0)  # In bounds, even for NaN.
+    one, half, sixth = np.float32(1), np.float32(1 / 2), np.float32(1 / 6)
+    t = cell - np.float32(node)
+    s = one - t
+    before, after = sixth * s * s * s, sixth * t * t * t
+    falling, rising = -half * s * s, half * t * t
+    near, near_slope = s - before - before + after, rising - falling - falling - one
+    weights = before, near, one - before - near - after, after
+    return node, weights, (falling, near_slope, -falling - near_slope - rising, rising)
 
 
 @loop
-def _plane_spread(start: int, stop: int, first: Any, splines: Any, charge: Any) -> None:
+def _plane_spread(start: int, stop: int, cells: Any, charge: Any) -> None:
+    last = len(charge) - 4
     for n in range(start, stop):
-        row, column = np.uint32(first[n, 0]), np.uint32(first[n, 1])
+        (row, down, _), (column, across, _) = _spline(cells[n, 0], last), _spline(cells[n, 1], last)
         for i in range(4):
             for j in range(4):
-                charge[row + i, column + j] += splines[n, 0, i] * splines[n, 1, j]
+                charge[row + i, column + j] += down[i] * across[j]
 
 
 @loop
-def _plane_read(start: int, stop: int, first: Any, splines: Any, potential: Any, fields: Any) -> None:
+def _plane_read(start: int, stop: int, cells: Any, potential: Any, fields: Any) -> None:
+    last = len(potential) - 4
     for n in range(start, stop):
-        row, column = np.uint32(first[n, 0]), np.uint32(first[n, 1])
+        row, row_weights, row_slopes = _spline(cells[n, 0], last)
+        column, weights, slopes = _spline(cells[n, 1], last)
         value = down = across = np.float32(0)
         for i in range(4):
             level = slope = np.float32(0)
             for j in range(4):
-                level += splines[n, 1, j] * potential[row + i, column + j]
-                slope += splines[n, 1, 4 + j] * potential[row + i, column + j]
-            value += splines[n, 0, i] * level
-            down += splines[n, 0, 4 + i] * level
-            across += splines[n, 0, i] * slope
+                level += weights[j] * potential[row + i, column + j]
+                slope += slopes[j] * potential[row + i, column + j]
+            value += row_weights[i] * level
+            down += row_slopes[i] * level
+            across += row_weights[i] * slope
         fields[n, 0], fields[n, 1], fields[n, 2] = value, down, across

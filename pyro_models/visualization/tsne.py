@@ -8,7 +8,6 @@ from torch.nn.functional import normalize, pad
 
 from pyro_models.runtime.options import check_not_negative
 from pyro_models.runtime.parts import Start
-from pyro_models.visualization.affinities import intrinsic_dimension
 from pyro_models.visualization.base import Visualization
 from pyro_models.visualization.edges import Edges, OrderedEdges
 from pyro_models.visualization.graph import NeighbourGraph
@@ -21,6 +20,8 @@ LONGEST_STEP = 5.0
 OUTLINE_SMOOTHING = 10
 OPENING_STEPS = 20
 FEW_POINTS, MANY_POINTS = 5000, 10_000
+LONGEST = 10**0.25
+"""A crowded map takes more steps to open out, up to 100,000 points."""
 CACHED_POINTS = 80_000
 USUAL_DIMENSION = 7
 
@@ -55,7 +56,8 @@ class TSNE(Visualization):
     def setup(self, start: Start) -> None:
         super().setup(start)
         self._crowding = max(1.0, len(start.latents) / MANY_POINTS) ** 0.25 if self.adaptive else 1.0
-        self.steps = 10 * round(type(self).steps * self._crowding / 10)
+        longer = min(self._crowding, LONGEST)
+        self.steps, self._early = 10 * round(type(self).steps * longer / 10), round(EARLY_STEPS * longer**2)
         components = (start.latents * start.spreads)[:, : start.n_components]
         self.register_buffer("target", pad(components, (0, start.n_components - components.shape[1])))
         self.register_buffer("velocity", torch.zeros_like(self.target))
@@ -76,7 +78,7 @@ class TSNE(Visualization):
     def follow(self, latents: Tensor, graph: NeighbourGraph) -> None:
         first, self._repulsion = not self.embedding.any(), None
         if first and self.adaptive:
-            self.breadth.fill_(intrinsic_dimension(graph.distances()) / USUAL_DIMENSION).clamp_(0.6, 1.6)
+            self.breadth.fill_(graph.dimension() / USUAL_DIMENSION).clamp_(0.6, 1.6)
         lists = graph.neighbours, graph.affinities(self.breadth)
         in_cache = len(latents) <= CACHED_POINTS
         self._edges = Edges.symmetrised(*lists) if in_cache else OrderedEdges(*lists, graph.anchors[:, :8])
@@ -100,7 +102,7 @@ class TSNE(Visualization):
     @torch.no_grad()
     def improve(self, step: int) -> None:
         """Momentum, with a gain per coordinate (Jacobs 1988) and a rate in proportion to N."""
-        points, early = self.embedding, round(EARLY_STEPS * self._crowding**2)
+        points, early = self.embedding, self._early
         if step == early:
             self.velocity, self.gains = torch.zeros_like(points), torch.ones_like(points)
         exaggeration = EARLY_EXAGGERATION if step < early else 1.0

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from pyro_models import NPDV
 from pyro_models.data.datasets import load_digits
 from pyro_models.errors import InputError
-from pyro_models.npdv.training import Schedule
+from pyro_models.npdv.schedule import Schedule
 from pyro_models.priors import StandardNormal
 
 DRAWS = 1500

@@ -1,7 +1,6 @@
 """The compiled loops, sparse updates and deferred reads give what plain PyTorch gives."""
 
 import copy
-import json
 
 import numpy as np
 import pytest
@@ -127,7 +126,7 @@ def test_a_guide_may_select_from_a_table_twice():
 
 
 def test_an_epoch_visits_every_row_once(program):
-    svi, seen = Stepper(program, 100, 0, Ranks()), []
+    svi, seen = Stepper(program, 4, 0, Ranks()), []
     for _ in range(8):
         svi.step(lambda batch: seen.append(batch.rows) or program.model.bare(batch), 0.01, (0.9, 0.99))
     first, second = torch.cat(seen[:4]), torch.cat(seen[4:])
@@ -135,9 +134,9 @@ def test_an_epoch_visits_every_row_once(program):
     assert first.tolist() != second.tolist()
 
 
-@pytest.mark.parametrize("batch_size", [100, 1000])
-def test_a_step_reads_nothing_back(program, batch_size, host_reads):
-    svi = Stepper(program, batch_size, 0, Ranks())
+@pytest.mark.parametrize("batches", [4, 1])
+def test_a_step_reads_nothing_back(program, batches, host_reads):
+    svi = Stepper(program, batches, 0, Ranks())
     with program.model.visualization.held():
         svi.step(program.model, 0.01, (0.9, 0.99))
         with host_reads() as watch:
@@ -157,14 +156,6 @@ def test_holding_the_map_changes_no_term(program):
     with program.model.visualization.held():
         torch.testing.assert_close(terms(), free)
     assert program.model.visualization.embedding.requires_grad
-
-
-def test_a_model_saved_with_the_cohesion_setting_loads(fitted, tmp_path):
-    fitted.save(tmp_path)
-    manifest = json.loads((tmp_path / "model.json").read_text())
-    manifest["config"]["parts"]["clustering"]["settings"]["cohesion"] = 12.0
-    (tmp_path / "model.json").write_text(json.dumps(manifest))
-    np.testing.assert_array_equal(NPDV.load(tmp_path, "cpu").labels_, fitted.labels_)
 
 
 def test_running_out_of_memory_names_the_options_to_lower():

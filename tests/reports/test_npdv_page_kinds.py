@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pyro_models.data.datasets import load_digits
-from pyro_models.npdv.training import Schedule
+from pyro_models.npdv.schedule import Schedule
 from pyro_models.priors import StandardNormal
 from pyro_models.reports.npdv_page import write_report
 

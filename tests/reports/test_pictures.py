@@ -2,7 +2,7 @@ import numpy as np
 from matplotlib.offsetbox import AnnotationBbox
 from scipy.spatial.distance import cdist
 
-from pyro_models.npdv.training import Schedule
+from pyro_models.npdv.schedule import Schedule
 from pyro_models.reports.maps import map_figure
 from pyro_models.reports.npdv_page import write_report
 from pyro_models.reports.pictures import PicturedDataset, spread_out
