@@ -3,16 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pyro_models.errors import InputError, OutOfMemoryError, TrainingError
+
 if TYPE_CHECKING:
     from pyro_models.npdv import NPDV
     from pyro_models.protovae import ProtoVAE
+    from pyro_models.runtime.distributed import alone
 
-__all__ = ["NPDV", "ProtoVAE"]
+__all__ = ["NPDV", "InputError", "OutOfMemoryError", "ProtoVAE", "TrainingError", "alone"]
 __version__ = "0.1.0"
+
+# Importing torch takes seconds, which `--help` should not pay.
+_LAZY = {"NPDV": "npdv", "ProtoVAE": "protovae", "alone": "runtime.distributed"}
 
 
 def __getattr__(name: str) -> Any:
-    # Importing torch takes seconds, which `--help` should not pay.
-    if name in __all__:
-        return getattr(import_module(f"pyro_models.{name.lower()}"), name)
+    if name in _LAZY:
+        return getattr(import_module(f"pyro_models.{_LAZY[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

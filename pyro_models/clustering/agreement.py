@@ -1,4 +1,4 @@
-"""Clusters of any shape: neighbours share components, and linked components make one cluster."""
+"""The default q(z), and the vote on how its components are grouped."""
 
 import numpy as np
 import pyro
@@ -27,7 +27,9 @@ SOFTENING_STEPS = 3
 
 
 class NeighbourAgreement(Assignments):
-    """q(z_n = k) is proportional to exp(mixture logit / temperature + field[n, k]).
+    """Clusters of any shape: neighbours share components, and linked components make one cluster.
+
+    q(z_n = k) is proportional to exp(mixture logit / temperature + field[n, k]).
 
     The field is `strength` times the chance that a short walk on the neighbour graph ends in component k.
     Real classes are not Gaussian, and over dozens of dimensions the mixture is far too sure that they are:

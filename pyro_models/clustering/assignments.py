@@ -64,7 +64,10 @@ class Evidence:
 
 
 class Assignments(Part):
-    """q(z_n = k) = softmax(logits[n])_k over the mixture's K components, which `cluster_of` groups."""
+    """The base of a posterior over assignments.
+
+    q(z_n = k) = softmax(logits[n])_k over the mixture's K components, which `cluster_of` groups.
+    """
 
     logits: Tensor
     cluster_of: Tensor

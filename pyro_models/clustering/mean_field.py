@@ -11,7 +11,7 @@ PARTNERS = 3
 
 
 class MeanField(Assignments):
-    """q(z_n = k) is proportional to exp(E log pi_k + E log N(x_n | k)). Each component is a cluster."""
+    """A cluster for each component: q(z_n = k) is proportional to exp(E log pi_k + E log N(x_n | k))."""
 
     def update(self, evidence: Evidence) -> None:
         for _ in range(SWEEPS):

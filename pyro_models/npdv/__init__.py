@@ -1,6 +1,9 @@
 """NPDV: a map, clusters and their uncertainty from one fit."""
 
+from pyro_models.npdv import presets
 from pyro_models.npdv.estimator import NPDV
 from pyro_models.npdv.schedule import Schedule
+from pyro_models.npdv.single_cell import fit_anndata
+from pyro_models.runtime.parts import Batch, Start
 
-__all__ = ["NPDV", "Schedule"]
+__all__ = ["NPDV", "Batch", "Schedule", "Start", "fit_anndata", "presets"]

@@ -33,7 +33,7 @@ from pyro_models.visualization import NeighbourGraph, Visualization
 
 
 class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
-    """A map, clusters and their uncertainty from one fit. docs/npdv.md describes the model and its parts.
+    """A map, clusters and their uncertainty from one fit.
 
     n_components: the map's dimension, 1 to 3.
     max_clusters: the mixture's truncation. Clusters are groups of its components, so leave it generous.
@@ -74,7 +74,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
     def fit(
         self, X: Any, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None, resume: bool = False
     ) -> Self:
-        """X: an array, sparse matrix, DataFrame or tensor, with NaN for missing cells. y is ignored.
+        """Fit an array, sparse matrix, DataFrame or tensor, with NaN for missing cells. y is ignored.
 
         With a `checkpoint` folder, Ctrl-C saves the fit there and `resume` continues it.
         """
@@ -90,6 +90,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **fit_options: Any) -> Floats:
+        """Fit, and return `embedding_`."""
         return self.fit(X, **fit_options).embedding_.copy()
 
     def transform(self, X: Any) -> Floats:
@@ -97,11 +98,13 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         return np.concatenate([block.positions() for block in self._blocks(X)])
 
     def predict_proba(self, X: Any) -> Floats:
+        """Each row's probability of each fitted cluster, (N, n_clusters_)."""
         blocks = self._blocks(X)
         membership = self.fitted_.membership()
         return np.concatenate([block.probabilities(membership) for block in blocks])
 
     def predict(self, X: Any) -> NDArray[np.intp]:
+        """Each row's likeliest cluster."""
         return np.asarray(self.predict_proba(X).argmax(1))
 
     def score_samples(self, X: Any) -> Floats:
@@ -114,6 +117,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         return queries.place(blocks, self.fitted_.membership())
 
     def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
         return float(self.score_samples(X).mean())
 
     def impute(self, X: Any, *, return_std: bool = False) -> Any:
@@ -156,14 +160,16 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
 
     @property
     def model_(self) -> NPDVModel:
+        """The Pyro model that was trained: a callable of an optional `Batch`."""
         return self.fitted_.program.model
 
     @property
     def guide_(self) -> NPDVGuide:
+        """Its Pyro guide."""
         return self.fitted_.program.guide
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """The folder holds the training features, since new rows are placed beside their neighbours."""
+        """Write the model, with the training features, beside which new rows are placed."""
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
         if writes():

@@ -11,6 +11,8 @@ from pyro_models.npdv.estimator import NPDV
 from pyro_models.npdv.schedule import Schedule
 from pyro_models.visualization import TSNE, NeighbourGraph, NoVisualization
 
+__all__ = ["iwmm", "literal", "nn_iwmm"]
+
 
 def literal(**options: Any) -> NPDV:
     """NPDV as the slides give it: Euclidean affinities of the latents alone, and a component per cluster."""

@@ -21,8 +21,9 @@ MINIBATCH = Pace(warm_up=50, rounds=2, round_map_steps=50, learning_rate=0.06)
 
 @dataclass(frozen=True)
 class Schedule:
-    """`warm_up` SVI steps on the bare model, the map's layout, then `rounds` on the whole objective.
+    """The lengths and rates of NPDV's training.
 
+    It is `warm_up` SVI steps on the bare model, the map's layout, then `rounds` on the whole objective.
     A round is `round_steps` SVI steps, `round_map_steps` steps of the map, and an update of q(z).
 
     With more than `batch_size` rows SVI takes minibatches, and steps are added where a row would be in

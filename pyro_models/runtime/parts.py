@@ -38,7 +38,7 @@ class Start:
 
 @dataclass(frozen=True)
 class Batch:
-    """The argument of model and guide: B of the N rows."""
+    """The argument of NPDV's model and guide: B of the N rows."""
 
     rows: Tensor
     """(B,): their numbers."""

@@ -9,7 +9,10 @@ from pyro_models.visualization.graph import NeighbourGraph
 
 
 class MatrixFactorization(Visualization):
-    """R = |X - V W|^2 / N, for ARD-weighted latents of unit mean square. V and W have a closed form."""
+    """A linear map, for global shape: R = |X - V W|^2 / N.
+
+    X is the ARD-weighted latents, scaled to a unit mean square. V and W have a closed form.
+    """
 
     loadings: Tensor
     steps = 0

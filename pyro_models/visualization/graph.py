@@ -22,7 +22,9 @@ CHANCE_RANK = 0.35
 
 
 class NeighbourGraph(Part):
-    """Distances between ARD-weighted latents, plus `data_weight` times those between the rows.
+    """Each point's neighbours, which the map and the clusters share.
+
+    Distances are those between ARD-weighted latents, plus `data_weight` times those between the rows.
 
     With `denoise`, a row counts as the GP's reconstruction of it, plus as much of the residual as is not
     noise. With `angular`, both distances are measured on a sphere. That is cosine distance for points far

@@ -27,7 +27,7 @@ USUAL_DIMENSION = 7
 
 
 class TSNE(Visualization):
-    """R = KL(p^X, p^V) + outline * (1 - cos(V, T)).
+    """The t-SNE loss: R = KL(p^X, p^V) + outline * (1 - cos(V, T)).
 
     p^X_ij = p(j | i) / N and p^V_ij = w_ij / Z, where w_ij = 1 / (1 + |v_i - v_j|^2). Leaving p^X
     unsymmetrised makes R a sum over points; its gradient in V is t-SNE's all the same.

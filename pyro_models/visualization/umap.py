@@ -17,7 +17,9 @@ START_SPREAD = 4.0
 
 
 class UMAP(Visualization):
-    """R = sum_ij p^X_ij log(p(j | i) / w_ij) - repulsion * mean_ij log(1 - w_ij).
+    """A loss in UMAP's manner, which gives tighter groups than t-SNE's.
+
+    R = sum_ij p^X_ij log(p(j | i) / w_ij) - repulsion * mean_ij log(1 - w_ij).
 
     Here w_ij = 1 / (1 + |v_i - v_j|^2). As in UMAP's negative sampling, every pair repels alike, and the mean
     is estimated from random pairs. The affinities are NPDV's, in place of UMAP's fuzzy ones.
