@@ -6,7 +6,7 @@ from gpytorch.kernels import Kernel
 
 
 class ARD:
-    """`ARD(MaternKernel, nu=1.5)` becomes that kernel, with one length scale for each of a fit's latents."""
+    """A kernel that gets one length scale for each of a fit's latents: `ARD(MaternKernel, nu=1.5)`."""
 
     def __init__(self, kind: type[Kernel], **options: Any) -> None:
         self.kind, self.options = kind, options

@@ -3,12 +3,12 @@
 from typing import Any
 
 import torch
-from gpytorch.constraints import Interval, Positive
+from gpytorch.constraints import Positive
 from gpytorch.kernels import Kernel
 from torch import Tensor, nn
 
-from pyro_models.errors import InputError
 from pyro_models.kernels.relu_layers import through_layers
+from pyro_models.runtime.options import check_positive, check_whole
 
 
 class NNGPReLUKernel(Kernel):
@@ -25,22 +25,17 @@ class NNGPReLUKernel(Kernel):
     has_lengthscale = True
 
     def __init__(
-        self,
-        depth: int = 6,
-        weight_variance: float = 2.0,
-        bias_variance: float = 0.1,
-        weight_variance_constraint: Interval | None = None,
-        bias_variance_constraint: Interval | None = None,
-        **kwargs: Any,
+        self, depth: int = 6, weight_variance: float = 2.0, bias_variance: float = 0.1, **kwargs: Any
     ) -> None:
-        if depth < 0 or min(weight_variance, bias_variance) <= 0:
-            raise InputError("depth must be at least 0, and weight_variance and bias_variance above 0")
+        check_whole("depth", depth, 0)
+        check_positive("weight_variance", weight_variance)
+        check_positive("bias_variance", bias_variance)
         super().__init__(**kwargs)
         self.depth = depth
         self.raw_weight_variance = nn.Parameter(torch.zeros(*self.batch_shape, 1, 1))
         self.raw_bias_variance = nn.Parameter(torch.zeros(*self.batch_shape, 1, 1))
-        self.register_constraint("raw_weight_variance", weight_variance_constraint or Positive())
-        self.register_constraint("raw_bias_variance", bias_variance_constraint or Positive())
+        self.register_constraint("raw_weight_variance", Positive())
+        self.register_constraint("raw_bias_variance", Positive())
         self.weight_variance = weight_variance
         self.bias_variance = bias_variance
 

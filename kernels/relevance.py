@@ -1,35 +1,83 @@
-"""The ARD length scales of any GPyTorch kernel."""
+"""The ARD length scales of any GPyTorch kernel.
 
+GPyTorch's linear kernel has no length scale l, but a variance for each input, which is 1 / l^2.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-from gpytorch.kernels import Kernel
-from torch import Tensor
+from gpytorch.kernels import ConstantKernel, Kernel, LinearKernel, ScaleKernel
+from torch import Tensor, nn
+
+Selections = tuple[Tensor, ...]
+"""The `active_dims` that a part's inputs pass through, outermost first. Each counts within the last."""
 
 
 def scaled_kernels(kernel: Kernel) -> list[Any]:
-    """The kernel and its parts, as far as they have a length scale."""
-    return [part for part in kernel.modules() if isinstance(part, Kernel) and part.has_lengthscale]
+    """The kernel and its parts, as far as they have a length scale and see every input."""
+    return [part for part, selections in _parts(kernel) if _is_scaled(part) and not selections]
 
 
 def inverse_lengthscales(kernel: Kernel, latents: Tensor) -> Tensor:
-    """1 / l for each column of `latents`: the largest over the kernel's parts, or 1 if none has a scale."""
-    parts = scaled_kernels(kernel)
-    inverse = latents.new_full(latents.shape[-1:], 0.0 if parts else 1.0)
-    for part in parts:
-        dims = slice(None) if part.active_dims is None else part.active_dims
-        inverse[dims] = torch.maximum(inverse[dims], 1 / part.lengthscale.detach().reshape(-1))
-    return inverse
+    """1 / l for each column of `latents`: the largest over the kernel's parts.
+
+    It is 1 for a column that only parts with no length scale see, and 0 for one that no part sees.
+    """
+    columns = torch.arange(latents.shape[-1], device=latents.device)
+    inverse, seen = latents.new_zeros(2, len(columns))
+    for part, selections in _parts(kernel):
+        dims = _selected(columns, selections)
+        if _is_scaled(part):
+            own = part.variance.sqrt() if isinstance(part, LinearKernel) else 1 / part.lengthscale
+            inverse[dims] = torch.maximum(inverse[dims], own.detach().reshape(-1))
+        elif not isinstance(part, ConstantKernel) and not any(part.sub_kernels()):
+            seen.index_fill_(0, dims, 1)
+    return inverse.where(inverse > 0, seen)
 
 
 def start_lengthscales(kernel: Kernel, spreads: Tensor) -> None:
     """Set ARD scales that turn whitened principal components back into the data's own geometry.
 
-    A scale that the user has set stays as it is.
+    A scale stays as it is if the user has set it, or if its constraint or prior rules the new one out.
     """
-    for part in (part for part in scaled_kernels(kernel) if not part.raw_lengthscale.any()):
-        own = spreads if part.active_dims is None else spreads[part.active_dims]
-        # The NNGP kernel divides by the number of inputs itself; a stationary kernel does not.
+    for part, selections in _parts(kernel):
+        name = "variance" if isinstance(part, LinearKernel) else "lengthscale"
+        if not _is_scaled(part) or getattr(part, f"raw_{name}").any():
+            continue
+        own = _selected(spreads, selections)
+        # A stationary kernel sums over its inputs. The NNGP kernel divides by their number itself.
         size = own.norm() if part.is_stationary else own.square().mean().sqrt()
         scales = size / own if part.ard_num_dims == len(own) else size / own.square().mean().sqrt()
-        part.lengthscale = scales.clamp(max=1e3)
+        value = scales.clamp(max=1e3) ** -2 if name == "variance" else scales.clamp(max=1e3)
+        if _admits(part, name, value):
+            setattr(part, name, value)
+
+
+def _parts(
+    module: nn.Module, outer: Selections = (), called: bool = True
+) -> Iterator[tuple[Any, Selections]]:
+    """`active_dims` act when a kernel is called. ScaleKernel takes its base's, and skips to its `forward`."""
+    if isinstance(module, Kernel):
+        outer = (*outer, module.active_dims) if called and module.active_dims is not None else outer
+        yield module, outer
+    for child in module.children():
+        yield from _parts(child, outer, not isinstance(module, ScaleKernel))
+
+
+def _is_scaled(part: Kernel) -> bool:
+    return part.has_lengthscale or isinstance(part, LinearKernel)
+
+
+def _selected(values: Tensor, selections: Selections) -> Tensor:
+    for dims in selections:
+        values = values[dims]
+    return values
+
+
+def _admits(part: Kernel, name: str, value: Tensor) -> bool:
+    low, high = getattr(part, f"raw_{name}_constraint")
+    prior = getattr(part, f"{name}_prior", None)
+    return bool(
+        ((low < value) & (value < high)).all() and (prior is None or prior.support.check(value).all())
+    )

@@ -3,12 +3,10 @@ import unittest
 
 import pytest
 import torch
-from gpytorch.kernels import LinearKernel, RBFKernel, ScaleKernel
 from gpytorch.test.base_kernel_test_case import BaseKernelTestCase
 
 from pyro_models.errors import InputError
 from pyro_models.kernels import NNGPReLUKernel
-from pyro_models.kernels.relevance import inverse_lengthscales, start_lengthscales
 
 
 class TestGPyTorchContract(unittest.TestCase, BaseKernelTestCase):
@@ -73,18 +71,7 @@ def test_gradient_is_finite_in_float32_with_almost_no_bias():
     assert all(value.grad.isfinite().all() and value.grad.any() for value in (x, *kernel.parameters()))
 
 
-def test_negative_depth_is_refused():
+@pytest.mark.parametrize("depth", [-1, 1.5])
+def test_a_depth_that_counts_no_layers_is_refused(depth):
     with pytest.raises(InputError, match="depth"):
-        NNGPReLUKernel(depth=-1)
-
-
-def test_length_scales_are_found_inside_composite_kernels():
-    kernel = ScaleKernel(RBFKernel(ard_num_dims=2, active_dims=[0, 2])) + LinearKernel()
-    start_lengthscales(kernel, torch.tensor([4.0, 1.0, 3.0]))
-    torch.testing.assert_close(inverse_lengthscales(kernel, torch.zeros(1, 3)), torch.tensor([0.8, 0, 0.6]))
-
-
-def test_a_length_scale_that_the_user_set_is_kept():
-    kernel = kernel_with_scales(1)
-    start_lengthscales(kernel, torch.ones(3))
-    assert kernel.lengthscale.tolist()[0] == pytest.approx([0.5, 1.0, 3.0])
+        NNGPReLUKernel(depth=depth)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from gpytorch import kernels as k
+from gpytorch.constraints import Interval
 from gpytorch.priors import NormalPrior
 
 from pyro_models import NPDV
@@ -15,6 +16,7 @@ BY_NAME = {
     "sum": lambda: k.ScaleKernel(k.RBFKernel(ard_num_dims=3)) + k.LinearKernel(),
     "product": lambda: k.MaternKernel(1.5, active_dims=[0, 1]) * k.RQKernel(active_dims=[2]),
     "nested": lambda: k.ScaleKernel(NNGPReLUKernel(2, ard_num_dims=3) + k.PeriodicKernel() * k.RBFKernel()),
+    "selected": lambda: k.ScaleKernel(k.RBFKernel(ard_num_dims=2), active_dims=[1, 2]),
     "polynomials": lambda: k.PolynomialKernel(2) + k.PiecewisePolynomialKernel(1),
 }
 PASSED_AGAIN = {
@@ -35,6 +37,17 @@ def test_a_kernel_trains_and_loads(name, quick, blobs, tmp_path):
             NPDV.load(tmp_path, "cpu")
     new = blobs[:2] + 0.1
     assert np.allclose(NPDV.load(tmp_path, "cpu", **own).score_samples(new), model.score_samples(new))
+
+
+def test_a_constraint_that_the_description_omits_is_noticed_on_loading(quick, blobs, tmp_path):
+    kernel = k.RBFKernel(lengthscale_constraint=Interval(0.1, 1.5))
+    model = quick(kernel=kernel).fit(blobs)
+    model.save(tmp_path)
+    with pytest.raises(InputError, match="not the one that was fitted"):
+        NPDV.load(tmp_path, "cpu")
+    assert (
+        NPDV.load(tmp_path, "cpu", kernel=kernel).model_.kernel.lengthscale == model.model_.kernel.lengthscale
+    )
 
 
 def test_a_hyperparameter_prior_counts_once_in_the_objective(quick, blobs):
