@@ -7,7 +7,7 @@ from pyro_models.runtime.parts import Batch, Part
 
 
 class LatentGuide(Part):
-    """A variational family for q(x_n). A subclass writes `setup` and `forward`."""
+    """The base class of variational families q(x_n). A subclass writes `setup` and `forward`."""
 
     def forward(self, batch: Batch) -> Distribution:
         """q(x) for the batch: reparameterised, of batch shape (B,) and event shape (Q,).

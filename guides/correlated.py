@@ -19,7 +19,10 @@ MAX_NUMBERS = 2**27
 
 
 class LowRankGuide(GaussianGuide):
-    """q(x_n) = N(mu_n, S_n (I + F_n F_n^T) S_n), with S_n diagonal and F_n of `rank` columns, at most Q."""
+    """A Gaussian guide with a diagonal plus low-rank covariance for each row.
+
+    q(x_n) = N(mu_n, S_n (I + F_n F_n^T) S_n), with S_n diagonal and F_n of `rank` columns, at most Q.
+    """
 
     def __init__(self, rank: int = 2) -> None:
         super().__init__()
@@ -39,7 +42,10 @@ class LowRankGuide(GaussianGuide):
 
 
 class FullCovarianceGuide(GaussianGuide):
-    """q(x_n) = N(mu_n, S_n L_n L_n^T S_n), with S_n diagonal and L_n unit lower triangular."""
+    """A Gaussian guide with a full covariance for each row.
+
+    q(x_n) = N(mu_n, S_n L_n L_n^T S_n), with S_n diagonal and L_n unit lower triangular.
+    """
 
     def setup(self, start: Start) -> None:
         super().setup(start)

@@ -18,9 +18,10 @@ GAIN = 4.0
 
 
 class EncoderGuide(LatentGuide):
-    """q(x_n) = N(P y_n + m(y_n), diag(s(y_n)^2)), where m and s share `hidden` units.
+    """An amortised Gaussian guide: one network for all rows.
 
-    P is the fixed projection on the principal components, and m starts at zero.
+    q(x_n) = N(P y_n + m(y_n), diag(s(y_n)^2)), where m and s share `hidden` units. P is the fixed projection
+    on the principal components, and m starts at zero.
     """
 
     projection: Tensor

@@ -16,7 +16,7 @@ FAST = 3.0
 
 
 class GaussianGuide(LatentGuide):
-    """Mean field: q(x_n) = N(mu_n, diag(sigma_n^2))."""
+    """The mean-field Gaussian guide: q(x_n) = N(mu_n, diag(sigma_n^2))."""
 
     def setup(self, start: Start) -> None:
         self.loc = nn.Parameter(start.latents.clone())

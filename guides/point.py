@@ -9,7 +9,10 @@ from pyro_models.runtime.parts import Batch, Start
 
 
 class PointGuide(LatentGuide):
-    """q(x_n) = delta(mu_n). With no entropy, the history's "elbo" is a log joint density, not a bound."""
+    """A point estimate of each row's latent: q(x_n) = delta(mu_n).
+
+    With no entropy, the history's "elbo" is a log joint density, not a bound.
+    """
 
     def setup(self, start: Start) -> None:
         self.loc = nn.Parameter(start.latents.clone())

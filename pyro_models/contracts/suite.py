@@ -15,7 +15,10 @@ MIN_ROWS = 40
 
 
 class ContractError(AssertionError):
-    """The message has a line for each broken clause. The first failure is the `__cause__`."""
+    """A part breaks its contract.
+
+    The message has a line for each broken clause. The first failure is the `__cause__`.
+    """
 
 
 def check_part(part: object, rows: ArrayLike | None = None) -> list[str]:
@@ -23,11 +26,7 @@ def check_part(part: object, rows: ArrayLike | None = None) -> list[str]:
 
     `rows` replace the generated real-valued ones, for a likelihood that needs values of its own kind.
     """
-    roles = (
-        ["kernel"]
-        if isinstance(part, ARD)
-        else [r for r, kind in CONTRACTS.items() if isinstance(part, kind)]
-    )
+    roles = [role for role, kind in (*CONTRACTS.items(), ("kernel", ARD)) if isinstance(part, kind)]
     if not roles:
         kinds = ", ".join(kind.__name__ for kind in CONTRACTS.values())
         raise InputError(f"a part is an instance of one of {kinds}; not {part!r}")

@@ -1,5 +1,6 @@
 """Pieces of the sparse bound, with few passes over memory and no read from the device."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,6 +12,24 @@ def cholesky(matrix: Tensor) -> Tensor:
     """NaN where `torch.linalg.cholesky` would raise, for which it has to wait for the device."""
     factor, failure = torch.linalg.cholesky_ex(matrix)
     return factor.where(failure == 0, torch.nan)  # type: ignore[no-any-return]
+
+
+def conjugate_gradients(
+    multiply: Callable[[Tensor], Tensor], precondition: Callable[[Tensor], Tensor], gap: Tensor, steps: int
+) -> Tensor:
+    """Approach the v with multiply(v) = gap, from zero. Each column is a positive definite system of its own.
+
+    It takes exactly `steps` steps. linear_operator's solver would ask the device whether it has converged.
+    """
+    solution, direction, last = torch.zeros_like(gap), torch.zeros_like(gap), torch.ones_like(gap[0])
+    for _ in range(steps):
+        eased = precondition(gap)
+        size = (gap * eased).sum(0).clamp(min=1e-30)
+        direction, last = eased + size / last * direction, size
+        image = multiply(direction)
+        length = size / (direction * image).sum(0).clamp(min=1e-30)
+        solution, gap = solution + length * direction, gap - length * image
+    return solution
 
 
 def squared_norms(rows: Tensor) -> Tensor:

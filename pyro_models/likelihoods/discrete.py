@@ -21,7 +21,7 @@ FAST = 3.0
 
 
 class BernoulliLikelihood(NonGaussianLikelihood):
-    """y_nd ~ Bernoulli(sigmoid(f_d(x_n) + offset_d))."""
+    """Binary observations: y_nd ~ Bernoulli(sigmoid(f_d(x_n) + offset_d))."""
 
     offset: Tensor
 
@@ -59,7 +59,7 @@ class _Counts(NonGaussianLikelihood):
 
 
 class PoissonLikelihood(_Counts):
-    """y_nd ~ Poisson(exp(f_d(x_n) + offset_d))."""
+    """Counts: y_nd ~ Poisson(exp(f_d(x_n) + offset_d))."""
 
     def observations(self, f: Tensor) -> dist.TorchDistribution:
         return dist.Poisson(self._log_rate(f).exp())
@@ -69,7 +69,7 @@ class PoissonLikelihood(_Counts):
 
 
 class NegativeBinomialLikelihood(_Counts):
-    """Counts of mean m = exp(f_d(x_n) + offset_d) and variance m + m^2 / r_d, with r_d learnt."""
+    """Overdispersed counts: mean m = exp(f_d(x_n) + offset_d) and variance m + m^2 / r_d, with r_d learnt."""
 
     def setup(self, start: Start) -> None:
         super().setup(start)

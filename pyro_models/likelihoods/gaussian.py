@@ -7,7 +7,7 @@ import torch
 from gpytorch.kernels import Kernel
 from torch import Tensor, nn
 
-from pyro_models.likelihoods.algebra import cholesky, quadratic, squared_norms
+from pyro_models.likelihoods.algebra import cholesky, conjugate_gradients, quadratic, squared_norms
 from pyro_models.likelihoods.sparse_gp import BLOCK, SparseGP
 from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.options import check_positive
@@ -20,7 +20,7 @@ MISSING_SWEEPS = 10
 
 
 class GaussianLikelihood(SparseGP):
-    """y_nd ~ N(f_d(x_n), noise).
+    """Real observations: y_nd ~ N(f_d(x_n), noise).
 
     In training mode each call first sets q(U) to its optimum for the batch. The sites "y" and "inducing"
     then sum to the collapsed bound, and have its gradient. In evaluation mode q(U) stays as it is.
@@ -97,16 +97,10 @@ class GaussianLikelihood(SparseGP):
             self.weights = (root @ (gain * root.T @ products)).to(phi)
             return
 
-        # Each column has normal equations of its own. Conjugate gradients solve them together,
-        # preconditioned by the shared covariance.
-        weights = torch.zeros_like(self.weights, dtype=torch.float64)
-        gap = gain * products
-        direction, last = torch.zeros_like(gap), torch.ones_like(gap[0])
-        for _ in range(MISSING_SWEEPS):
-            eased = root @ (root.T @ gap)
-            size = (gap * eased).sum(0).clamp(min=1e-30)
-            direction, last = eased + size / last * direction, size
-            image = direction + gain * ranks.sum(phi.T @ (phi @ direction.to(phi) * seen))[0].double()
-            step = size / (direction * image).sum(0).clamp(min=1e-30)
-            weights, gap = weights + step * direction, gap - step * image
-        self.weights = weights.to(phi)
+        # Each column has normal equations of its own. The shared covariance preconditions them all.
+        self.weights = conjugate_gradients(
+            lambda v: v + gain * ranks.sum(phi.T @ (phi @ v.to(phi) * seen))[0].double(),
+            lambda v: root @ (root.T @ v),
+            gain * products,
+            MISSING_SWEEPS,
+        ).to(phi)

@@ -6,6 +6,7 @@ from gpytorch.kernels import Kernel
 from torch import Tensor
 
 from pyro_models.errors import InputError
+from pyro_models.likelihoods.algebra import conjugate_gradients
 from pyro_models.likelihoods.sparse_gp import SparseGP
 from pyro_models.runtime.parts import Batch, Start
 
@@ -19,8 +20,9 @@ FEATURE_NOISE = 0.3
 
 
 class NonGaussianLikelihood(SparseGP):
-    """y_nd ~ observations(f_d(x_n)), for the user's own values. A subclass need only write `observations`.
+    """The base class of other observation models. A subclass need only write `observations`.
 
+    y_nd ~ observations(f_d(x_n)), where y holds the user's own values, neither centred nor scaled.
     q(u_d) = N(weights[:, d], root diag(variances[:, d]) root^T), where `root` holds the eigenvectors of
     Phi^T Phi. So a rare word is less certain than a common one, and a step still costs O(N M^2 + N M D).
     In training mode each call first moves q(U) towards its optimum for the batch.
@@ -75,14 +77,12 @@ class NonGaussianLikelihood(SparseGP):
 
         # Each column has a Hessian of its own, I + Phi^T diag(curvature) Phi, whose diagonal in the turned
         # basis is `precisions`. That preconditions conjugate gradients on all columns together.
-        gap = turned.T @ slope - self.root.T @ self.weights
-        move, direction, last = torch.zeros_like(gap), torch.zeros_like(gap), torch.ones_like(gap[0])
-        for _ in range(CONJUGATE_STEPS):
-            size = (gap.square() / precisions).sum(0).clamp(min=1e-20)
-            direction, last = gap / precisions + size / last * direction, size
-            image = direction + turned.T @ (turned @ direction).mul_(curvature)
-            length = size / (direction * image).sum(0).clamp(min=1e-20)
-            move, gap = move + length * direction, gap - length * image
+        move = conjugate_gradients(
+            lambda v: v + turned.T @ (turned @ v).mul_(curvature),
+            lambda v: v / precisions,
+            turned.T @ slope - self.root.T @ self.weights,
+            CONJUGATE_STEPS,
+        )
         longest = (turned @ move).abs_().amax(0)
         self.weights = self.weights + self.root @ move * (LONGEST_STEP / longest).clamp(max=1)
 

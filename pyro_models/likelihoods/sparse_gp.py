@@ -17,8 +17,9 @@ BLOCK = 4096
 
 
 class SparseGP(Part):
-    """f_d(x) = phi(x)^T u_d + a residual of variance k(x, x) - |phi(x)|^2, with u_d ~ N(0, I).
+    """The base class of likelihoods: a sparse Gaussian process from the latents to every column.
 
+    f_d(x) = phi(x)^T u_d + a residual of variance k(x, x) - |phi(x)|^2, with u_d ~ N(0, I).
     phi(x) = L^-1 k(Z, x), where L L^T = k(Z, Z) for M inducing points Z. The posterior
     q(u_d) = N(weights[:, d], root root^T) has one covariance for all columns, so a step costs
     O(N M^2 + N M D). A subclass adds the observation model: `bound` and `observations`.

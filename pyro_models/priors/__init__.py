@@ -1,6 +1,7 @@
 """Priors over latents."""
 
 from pyro_models.priors.base import Prior, StandardNormal
+from pyro_models.priors.components import NormalGamma
 from pyro_models.priors.mixture import MixturePrior
 from pyro_models.priors.processes import DirichletProcess, FiniteMixture, InferredDirichletProcess, PitmanYor
 
@@ -9,6 +10,7 @@ __all__ = [
     "FiniteMixture",
     "InferredDirichletProcess",
     "MixturePrior",
+    "NormalGamma",
     "PitmanYor",
     "Prior",
     "StandardNormal",

@@ -8,7 +8,7 @@ from pyro_models.runtime.parts import Part, Start
 
 
 class Prior(Part):
-    """p(x). A subclass writes `forward`, and `guide` if `forward` samples anything.
+    """The base class of priors p(x). A subclass writes `forward`, and `guide` if `forward` samples anything.
 
     `zero`, of shape (Q,), gives the size, device and dtype. Priors that cluster derive from `MixturePrior`;
     any other puts all points in one cluster.
@@ -28,7 +28,7 @@ class Prior(Part):
 
 
 class StandardNormal(Prior):
-    """x ~ N(0, I), as in the Bayesian GP-LVM."""
+    """The standard normal prior of the Bayesian GP-LVM and the VAE: x ~ N(0, I)."""
 
     def forward(self) -> Distribution:
         return dist.Independent(dist.Normal(self.zero, 1.0), 1)

@@ -30,7 +30,10 @@ class Statistics:
 
 @dataclass(frozen=True)
 class NormalGamma:
-    """precision ~ Gamma(shape, rate) and mean ~ N(loc, 1 / (strength precision)). All fields are (K, Q)."""
+    """A distribution over the means and precisions of K Gaussian components. All fields are (K, Q).
+
+    precision ~ Gamma(shape, rate) and mean ~ N(loc, 1 / (strength precision)).
+    """
 
     loc: Tensor
     strength: Tensor

@@ -18,11 +18,16 @@ PRECISION_RATE = 0.1
 
 
 class MixturePrior(Prior):
-    """psi_k ~ Beta(a_k, b_k), pi_k = psi_k prod_{j<k} (1 - psi_j), x ~ sum_k pi_k N(m_k, diag(1 / r_k)).
+    """The base class of priors that cluster: Gaussian mixtures whose weights come from broken sticks.
 
-    A subclass writes `stick_prior`. The posterior is conjugate, so its whole state is `statistics`.
+        psi_k ~ Beta(a_k, b_k), pi_k = psi_k prod_{j<k} (1 - psi_j), x ~ sum_k pi_k N(m_k, diag(1 / r_k))
+
+    A subclass writes `stick_prior`, and may replace `component_prior`. The posterior is conjugate, so its
+    whole state is `statistics`. It is at its optimum and takes no gradient: parameters of the subclass learn
+    through the prior's density alone.
     """
 
+    base_measure: Tensor
     counts: Tensor
     sums: Tensor
     squares: Tensor
@@ -39,6 +44,8 @@ class MixturePrior(Prior):
         """Every point starts in the first component, which is then close to N(0, I)."""
         super().setup(start)
         zeros = start.latents.new_zeros(start.truncation, len(self.zero), dtype=torch.float64)
+        base_measure = zeros.new_tensor([0.0, MEAN_STRENGTH, PRECISION_SHAPE, PRECISION_RATE])
+        self.register_buffer("base_measure", base_measure)  # Saved, since the posterior is derived from it.
         self.register_buffer("counts", zeros[:, 0].clone())
         self.register_buffer("sums", zeros.clone())
         self.register_buffer("squares", zeros.clone())
@@ -72,13 +79,15 @@ class MixturePrior(Prior):
         a, b = (value + torch.zeros_like(k) for value in self.stick_prior(k))
         if counts is None:
             return a, b
-        return a + counts[..., :-1], b + counts.flip(-1).cumsum(-1).flip(-1)[..., 1:]
+        return a.detach() + counts[..., :-1], b.detach() + counts.flip(-1).cumsum(-1).flip(-1)[..., 1:]
 
     def component_prior(self) -> NormalGamma:
-        values = (0.0, MEAN_STRENGTH, PRECISION_SHAPE, PRECISION_RATE)
-        return NormalGamma(*(torch.full_like(self.sums, value) for value in values))
+        """The prior of each component's mean and precision."""
+        return NormalGamma(*(value.expand_as(self.sums).contiguous() for value in self.base_measure))
 
+    @torch.no_grad()
     def components(self) -> NormalGamma:
+        """The posterior of each component's mean and precision."""
         return self.component_prior().updated(self.statistics)
 
     def logits(self, mean: Tensor, variance: Tensor) -> Tensor:
@@ -87,6 +96,7 @@ class MixturePrior(Prior):
         log_weights = log_stick_weights(a.digamma() - (a + b).digamma(), b.digamma() - (a + b).digamma())
         return log_weights + self.components().expected_log_density(mean, variance)
 
+    @torch.no_grad()
     def log_evidence(self, statistics: Statistics) -> Tensor:
         """The mixture's part of the ELBO at its best for `statistics`, without entropies and constants."""
         a, b = self.sticks(statistics.counts.sort(descending=True).values)

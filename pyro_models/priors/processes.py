@@ -15,7 +15,7 @@ BISECTIONS = 30
 
 
 class DirichletProcess(MixturePrior):
-    """psi_k ~ Beta(1, concentration)."""
+    """The Dirichlet process mixture, with sticks psi_k ~ Beta(1, concentration)."""
 
     def __init__(self, concentration: float = 1.0) -> None:
         super().__init__()
@@ -27,8 +27,9 @@ class DirichletProcess(MixturePrior):
 
 
 class InferredDirichletProcess(MixturePrior):
-    """alpha ~ Gamma(shape, rate) and psi_k ~ Beta(1, alpha). `concentration` is alpha's posterior mean.
+    """A Dirichlet process mixture that infers its concentration alpha.
 
+    alpha ~ Gamma(shape, rate) and psi_k ~ Beta(1, alpha). `concentration` is alpha's posterior mean, under
     q(alpha) = Gamma(shape + K - 1, rate - sum_k E log(1 - psi_k)), as in Blei and Jordan (2006).
     """
 
@@ -77,7 +78,10 @@ class InferredDirichletProcess(MixturePrior):
 
 
 class PitmanYor(MixturePrior):
-    """psi_k ~ Beta(1 - discount, concentration + k discount): component sizes follow a power law."""
+    """The Pitman-Yor mixture, whose components' sizes follow a power law.
+
+    psi_k ~ Beta(1 - discount, concentration + k discount).
+    """
 
     def __init__(self, concentration: float = 1.0, discount: float = 0.25) -> None:
         super().__init__()
@@ -92,9 +96,10 @@ class PitmanYor(MixturePrior):
 
 
 class FiniteMixture(MixturePrior):
-    """pi ~ Dirichlet(c, ..., c) over K = `max_clusters` components, or psi_k ~ Beta(c, (K - k) c).
+    """A mixture of K = `max_clusters` components with symmetric Dirichlet weights.
 
-    c is `concentration`. Below 1 it favours leaving components empty.
+    pi ~ Dirichlet(c, ..., c), or psi_k ~ Beta(c, (K - k) c). c is `concentration`. Below 1 it favours leaving
+    components empty.
     """
 
     def __init__(self, concentration: float = 1.0) -> None:

@@ -33,7 +33,7 @@ def test_every_exported_part_has_a_name():
     named = {find_part(role, name)[0].__name__ for role, name in NAMED}
     bases = {"Prior", "MixturePrior", "LatentGuide", "SparseGP", "NonGaussianLikelihood", "Visualization"}
     exported = {name for package in (guides, likelihoods, priors, visualization) for name in package.__all__}
-    assert exported - named == bases | {"NeighbourGraph"}
+    assert exported - named == bases | {"NeighbourGraph", "NormalGamma"}
 
 
 # "dp", both "gaussian" parts and "none" are in every fit that does not replace them.

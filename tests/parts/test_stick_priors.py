@@ -11,6 +11,7 @@ from pyro_models.errors import InputError
 from pyro_models.priors.components import Statistics
 from pyro_models.priors.mixture import log_stick_weights
 from pyro_models.runtime.parts import Start
+from pyro_models.runtime.terms import site_terms, trace_pair
 
 
 def seeing(prior, counts):
@@ -49,6 +50,26 @@ def test_the_inferred_concentration_is_near_the_exact_posterior_mean(counts):
     evidence = (special.betaln(1 + counts[:-1], alpha + later) + np.log(alpha)).sum(1)
     posterior = special.softmax(evidence + stats.gamma(2.0, scale=2.0).logpdf(alpha[:, 0]))
     assert float(prior.concentration) == pytest.approx(posterior @ alpha[:, 0], rel=0.03)
+
+
+class LearntSticks(priors.MixturePrior):
+    def setup(self, start):
+        super().setup(start)
+        self.log_alpha = torch.nn.Parameter(self.zero.new_zeros(()))
+
+    def stick_prior(self, k):
+        return 1.0, self.log_alpha.exp()
+
+
+def test_a_parameter_of_the_sticks_follows_the_exact_evidence(quick, blobs):
+    """With the sticks integrated out, d log p(counts) / d log alpha is a sum of digammas."""
+    counts, later = np.array([900, 90, 30, 20]), np.array([140, 50, 20])
+    prior = seeing(LearntSticks(), counts)
+    for _ in range(50):
+        (site_terms(*trace_pair(prior, prior.guide))["sticks"] / 50).backward()
+    exact = (1 + special.digamma(1 + later) - special.digamma(2 + counts[:-1] + later)).sum()
+    assert prior.log_alpha.grad.item() == pytest.approx(exact, abs=0.1)
+    assert quick(prior=LearntSticks()).fit(blobs).model_.prior.log_alpha != 0
 
 
 @pytest.mark.parametrize(
