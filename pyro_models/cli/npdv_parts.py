@@ -3,8 +3,10 @@
 import ast
 import importlib
 import importlib.util
+import inspect
 import re
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +48,7 @@ NAMES = {
     },
 }
 """The first of each is the default."""
+PRESETS = ("literal", "nn-iwmm", "iwmm")
 
 
 def build_part(role: str, text: str) -> Any:
@@ -58,6 +61,7 @@ def build_part(role: str, text: str) -> Any:
         raise InputError(f"--{role} {text}: {kind.__name__} must derive from {CONTRACTS[role].__name__}")
     try:
         if role == "kernel":
+            _check_keywords(kind, options)
             kernel = ARD(kind, **options)
             kernel(1)
             return kernel
@@ -79,6 +83,14 @@ def find_part(role: str, text: str) -> tuple[Any, dict[str, Any]]:
     return kind, options
 
 
+def _check_keywords(kernel: Any, options: dict[str, Any]) -> None:
+    """GPyTorch's kernels accept any keyword, and ignore those that they do not know."""
+    constructors = [inspect.getfullargspec(base.__init__) for base in kernel.__mro__]
+    known = {name for constructor in constructors for name in constructor.args + constructor.kwonlyargs}
+    if unknown := sorted(options.keys() - known):
+        raise TypeError(f"{kernel.__name__} has no option {', '.join(unknown)}")
+
+
 def _split(role: str, text: str) -> tuple[str, dict[str, Any]]:
     if not (call := re.fullmatch(r"(.*[\w-])(\([^/]*\))", text.strip())):
         return text.strip(), {}
@@ -94,7 +106,10 @@ def _split(role: str, text: str) -> tuple[str, dict[str, Any]]:
 
 
 def _run_file(role: str, path: Path) -> Any:
-    """The user has named this file as code, so it runs; once, however many parts it holds."""
+    """The user has named this file as code, so it runs; once, however many parts it holds.
+
+    Like a script, it can import the modules beside it. They come last, so they hide no installed package.
+    """
     name = f"npdv_parts_{path.stem}"
     if name in sys.modules and sys.modules[name].__file__ == str(path.resolve()):
         return sys.modules[name]
@@ -102,9 +117,13 @@ def _run_file(role: str, path: Path) -> Any:
     if not path.is_file() or spec is None or spec.loader is None:
         raise InputError(f"--{role}: there is no file {path}")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
     try:
         spec.loader.exec_module(module)
     except Exception as error:
         del sys.modules[name]
-        raise InputError(f"--{role}: {path} failed to load: {type(error).__name__}: {error}") from None
+        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == spec.origin]
+        place = f" at line {lines[-1]}" if lines else ""
+        raise InputError(f"--{role}: {path} failed to load{place}: {type(error).__name__}: {error}") from None
     return module

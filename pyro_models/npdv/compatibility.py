@@ -4,20 +4,37 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import pyro
 import torch
 from gpytorch.kernels import Kernel
 from linear_operator import to_dense
 from pyro import poutine
+from pyro.poutine.trace_struct import Trace
 from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 from torch.distributions import Distribution, MixtureSameFamily, constraints
 
 from pyro_models.errors import InputError
 from pyro_models.guides import LatentGuide
+from pyro_models.npdv.model import PENALTIES
 from pyro_models.priors import MixturePrior, Prior
 from pyro_models.runtime.parts import Batch
 
 PROBE_ROWS = 48
+TAKEN_NAMES = {
+    "points",
+    "z",
+    "x",
+    "f",
+    "y",
+    "inducing",
+    "map_shared",
+    *PENALTIES,
+    "step",
+    "elbo",
+    "objective",
+}
+"""The model's own sites, and the other keys of the history."""
 
 
 @torch.no_grad()
@@ -35,14 +52,12 @@ def check_covariance(kernel: Kernel, latents: Tensor) -> None:
         raise InputError(f"the kernel {_name(kernel)} is not positive definite in {x.shape[1]} dimensions")
 
 
-@torch.no_grad()
 def check_prior_and_guide(prior: Prior, guide: LatentGuide, data: Batch, dims: int) -> None:
     """Both have been set up for `data` and `dims` latents."""
     batch = data.take(slice(PROBE_ROWS))
-    with poutine.block():
+    with poutine.block(), pyro.get_param_store().scope(), torch.enable_grad():
         p = _prior_distribution(prior, dims)
-        with _blamed("guide", guide, dims):
-            q = guide(batch)
+        q = _traced("guide", guide, lambda: guide(batch), dims)[0]
     _check_shapes("guide", guide, q, (len(batch.rows),), dims)
     if not q.has_rsample:
         raise InputError(f"the guide {_name(guide)} has no rsample, so gradients cannot reach it")
@@ -60,13 +75,23 @@ def check_prior_and_guide(prior: Prior, guide: LatentGuide, data: Batch, dims: i
 
 
 def _prior_distribution(prior: Prior, dims: int) -> Distribution:
-    with _blamed("prior", prior, dims):
-        drawn, guided = _sites(prior), _sites(prior.guide)
-        p: Distribution = prior()
+    p: Distribution
+    p, model_trace = _traced("prior", prior, prior, dims)
+    guide_trace = _traced("prior", prior, prior.guide, dims)[1]
+    drawn, guided = sorted(model_trace.stochastic_nodes), sorted(guide_trace.stochastic_nodes)
     if drawn != guided:
         raise InputError(
             f"the prior {_name(prior)} samples {drawn} in forward but {guided} in guide; they must agree"
         )
+    if taken := sorted(TAKEN_NAMES & model_trace.nodes.keys()):
+        raise InputError(f"the prior {_name(prior)} has sites {taken}, whose names NPDV uses; rename them")
+    for name in guide_trace.nonreparam_stochastic_nodes:
+        site: Any = guide_trace.nodes[name]
+        if site["fn"].log_prob(site["value"]).requires_grad:  # Training has no score-function term.
+            raise InputError(
+                f"the prior {_name(prior)} learns a posterior for {name!r} that has no rsample, so gradients "
+                "cannot reach it; use a continuous relaxation"
+            )
     _check_shapes("prior", prior, p, (), dims)
     if isinstance(p, MixtureSameFamily) and not isinstance(prior, MixturePrior):
         raise InputError(
@@ -95,8 +120,16 @@ def _unbounded(distribution: Distribution) -> bool:
     return support is constraints.real
 
 
-def _sites(program: Callable[[], Any]) -> list[str]:
-    return sorted(prune_subsample_sites(poutine.trace(program).get_trace()).stochastic_nodes)
+def _traced(role: str, part: object, program: Callable[[], Any], dims: int) -> tuple[Any, Trace]:
+    with _blamed(role, part, dims), poutine.trace() as tracer:
+        result = program()
+    trace = prune_subsample_sites(tracer.trace)
+    if trace.param_nodes:
+        raise InputError(
+            f"the {role} {_name(part)} keeps {trace.param_nodes} in Pyro's parameter store, which is neither "
+            "trained nor saved; make a torch.nn.Parameter in setup in place of pyro.param"
+        )
+    return result, trace
 
 
 @contextmanager

@@ -1,6 +1,10 @@
-"""Parts as JSON, and back. Only the library's own classes are looked up by name: loading imports nothing."""
+"""Parts as JSON, and back. Only the library's own classes are looked up by name: loading imports nothing.
 
-import json
+A description holds a class's public name, never its module, and its arguments even where they are the
+defaults. So a class may move, and a default may change, with no effect on saved models.
+"""
+
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,11 +31,15 @@ KERNEL_OPTIONS: dict[type, tuple[str, ...]] = {
     kernels.AdditiveKernel: ("kernels",),
     kernels.ProductKernel: ("kernels",),
 }
+"""The kernels that load by name, and their arguments besides `active_dims` and what is learnt."""
 _PACKAGES = (clustering, guides, likelihoods, priors, visualization)
 _EXPORTED = [getattr(package, name) for package in _PACKAGES for name in package.__all__]
-KNOWN: dict[str, type] = {
-    kind.__name__: kind for kind in (*KERNEL_OPTIONS, *_EXPORTED) if isinstance(kind, type)
-}
+_PARTS = [kind for kind in _EXPORTED if isinstance(kind, type) and issubclass(kind, Part)]
+KNOWN: dict[str, type] = {kind.__name__: kind for kind in (*KERNEL_OPTIONS, *_PARTS)}
+
+
+class _IndescribableError(Exception):
+    """JSON would not give the same part back."""
 
 
 def describe(part: nn.Module) -> dict[str, Any]:
@@ -39,11 +47,10 @@ def describe(part: nn.Module) -> dict[str, Any]:
     part = part.base_kernel if isinstance(part, AnyPrecision) else part
     kind = type(part)
     try:
-        settings = part.settings() if isinstance(part, Part) else _kernel_settings(part)
-        plain = json.loads(json.dumps(settings, default=_plain))
-    except (AttributeError, KeyError, TypeError):
-        plain = None
-    return {"class": kind.__name__, "built_in": KNOWN.get(kind.__name__) is kind, "settings": plain}
+        settings = _plain(_part_settings(part) if isinstance(part, Part) else _kernel_settings(part))
+    except _IndescribableError:
+        settings = None
+    return {"class": kind.__name__, "built_in": KNOWN.get(kind.__name__) is kind, "settings": settings}
 
 
 def rebuild(role: str, description: Mapping[str, Any], own: Any = None) -> Any:
@@ -59,15 +66,21 @@ def rebuild(role: str, description: Mapping[str, Any], own: Any = None) -> Any:
             f"the model was fitted with a {role} of your own; pass it to load as {role}={hint}, "
             f"or to the command as --{role} FILE.py:{hint}"
         )
-    if own is None and name not in KNOWN:
-        raise InputError(f"this release has no {role} {name}; upgrade pyro-npdv")
-    kind = own or KNOWN[name]
-    if name == "NeighbourAgreement":  # Older models have this setting, which only training used.
-        settings = {key: value for key, value in settings.items() if key != "cohesion"}
+    kind = own or _built_in(role, name, settings)
     if kind in (kernels.AdditiveKernel, kernels.ProductKernel):
         return kind(*(rebuild(role, term) for term in settings["kernels"]))
     nested = {k: rebuild(role, v) for k, v in settings.items() if isinstance(v, dict) and "built_in" in v}
     return kind(**(settings | nested))
+
+
+def _built_in(role: str, name: str, settings: Mapping[str, Any]) -> type:
+    """GPyTorch's constructors accept any keyword, so a later release's setting would be dropped unseen."""
+    if (kind := KNOWN.get(name)) is None:
+        raise InputError(f"this release has no {role} {name}; upgrade pyro-npdv")
+    known = (*KERNEL_OPTIONS[kind], "active_dims") if kind in KERNEL_OPTIONS else _arguments(kind)
+    if later := sorted(settings.keys() - known):
+        raise InputError(f"this release's {name} has no setting {', '.join(later)}; upgrade pyro-npdv")
+    return kind
 
 
 def _check_same(role: str, description: Mapping[str, Any], own: Part | type) -> None:
@@ -79,22 +92,39 @@ def _check_same(role: str, description: Mapping[str, Any], own: Part | type) -> 
         raise InputError(f"the model's {role} has the settings {description['settings']}, not {given}")
 
 
+def _arguments(kind: Any) -> Mapping[str, inspect.Parameter]:
+    return {} if kind.__init__ is nn.Module.__init__ else inspect.signature(kind).parameters
+
+
+def _part_settings(part: Part) -> dict[str, Any]:
+    """What went into *args or **kwargs is unknown, unless the part's own `settings` says."""
+    arguments = _arguments(type(part)).values()
+    if type(part).settings is Part.settings and any(
+        a.kind in (a.VAR_POSITIONAL, a.VAR_KEYWORD) or not hasattr(part, a.name) for a in arguments
+    ):
+        raise _IndescribableError
+    return part.settings()
+
+
 def _kernel_settings(kernel: Any) -> dict[str, Any]:
-    if next(kernel.named_priors(), None):
-        raise TypeError("priors on hyperparameters are not described")
-    settings = {name: getattr(kernel, name) for name in (*KERNEL_OPTIONS[type(kernel)], "active_dims")}
+    if type(kernel) not in KERNEL_OPTIONS or next(kernel.named_priors(), None):
+        raise _IndescribableError
+    dims = None if kernel.active_dims is None else kernel.active_dims.tolist()
+    settings = {name: getattr(kernel, name) for name in KERNEL_OPTIONS[type(kernel)]} | {"active_dims": dims}
     return {name: value for name, value in settings.items() if value is not None}
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic | Tensor):
-        return value.tolist()
-    if isinstance(value, nn.ModuleList):
-        return list(value)
-    if (
-        isinstance(value, nn.Module)
-        and (inner := describe(value))["built_in"]
-        and inner["settings"] is not None
-    ):
-        return inner
-    raise TypeError
+    if isinstance(value, np.generic) or (isinstance(value, Tensor) and value.ndim == 0):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list | tuple | nn.ModuleList):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, nn.Module):
+        inner = describe(value)
+        if inner["built_in"] and inner["settings"] is not None:
+            return inner
+    raise _IndescribableError

@@ -1,4 +1,4 @@
-"""A fitted model as JSON and tensors."""
+"""A fitted model as JSON and tensors. Their keys are the saved format: see docs/architecture.md."""
 
 import os
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from pyro_models.npdv.descriptions import describe, rebuild
 from pyro_models.npdv.encoding import Encoding
 from pyro_models.npdv.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
-from pyro_models.npdv.training import Schedule
+from pyro_models.npdv.schedule import Schedule
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.history import History
 from pyro_models.runtime.parts import Start
@@ -60,17 +60,18 @@ def read(folder: str | os.PathLike[str], device: str | torch.device, own: Mappin
         fitted = from_tensors(parts, tensors, resolve_device(device))
         options = {
             **vars(parts),
-            **{name: config[name] for name in ("standardize", "random_state")},
-            "latent_dim": config.get("latent_dim"),
+            **{name: config[name] for name in ("standardize", "random_state", "latent_dim")},
             "n_components": fitted.program.model.visualization.embedding.shape[1],
             "max_clusters": len(fitted.program.model.clustering.cluster_of),
             "schedule": Schedule(**config["schedule"]),
             "device": device,
         }
         return Saved(options, fitted, config["history"], config["feature_names"])
-    except (AttributeError, LookupError, TypeError, RuntimeError) as error:
+    except InputError:
+        raise
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         cause = " ".join(repr(error).split())[:300]
-        raise InputError(f"{folder} does not describe a model that can be built: {cause}") from None
+        raise InputError(f"{folder} does not describe a model that can be built: {cause}") from error
 
 
 def describe_parts(program: Program) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from pyro_models import NPDV
 from pyro_models.errors import InputError
 from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.npdv import Schedule, encoding
+from pyro_models.priors import DirichletProcess, mixture
 from pyro_models.runtime import storage
 
 BLOBS = make_blobs(124, 6, centers=3, random_state=0)[0]
@@ -70,6 +71,13 @@ def test_a_loaded_model_is_the_same_model(model, expected, folder):
     np.testing.assert_array_equal(clone(loaded).fit(Y).embedding_, model.embedding_)
 
 
+def test_a_saved_model_does_not_depend_on_the_next_releases_defaults(expected, folder, monkeypatch):
+    monkeypatch.setattr(DirichletProcess.__init__, "__defaults__", (50.0,))
+    monkeypatch.setattr(mixture, "PRECISION_RATE", 5.0)
+    np.testing.assert_equal(outputs(NPDV.load(folder, "cpu")), expected)
+    assert "pyro_models" not in (folder / "model.json").read_text()
+
+
 @pytest.mark.parametrize(
     "copied", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))], ids=["deep", "pickle"]
 )
@@ -107,7 +115,9 @@ def test_a_truncated_folder_is_refused(folder, pattern, share):
     [
         (lambda m: m.update(format_version=storage.FORMAT_VERSION + 1), "upgrade"),
         (lambda m: m["config"]["parts"]["prior"].update({"class": "LaterPrior"}), "upgrade"),
-        (lambda m: m["config"]["parts"]["prior"]["settings"].update(later_option=1), "later_option"),
+        (lambda m: m["config"]["parts"]["prior"]["settings"].update(later=1), "setting later; upgrade"),
+        (lambda m: m["config"]["parts"]["kernel"]["settings"].update(later=1), "setting later; upgrade"),
+        (lambda m: m["config"]["parts"]["prior"].update({"class": "NormalGamma"}), "no prior NormalGamma"),
         (lambda m: m.update(kind="ProtoVAE"), "not a saved NPDV"),
         (lambda m: m["config"].pop("schedule"), "schedule"),
         (lambda m: m.update(config=[]), "does not describe a model"),

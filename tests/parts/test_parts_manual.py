@@ -1,6 +1,7 @@
 """The code of docs/parts.md, in Python and from the command line."""
 
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -72,3 +73,18 @@ def test_fit_and_apply_with_parts_from_a_file(blobs, capsys):
 def test_a_bad_name_is_explained(text, reason):
     with pytest.raises(InputError, match=reason):
         build_part("prior", text)
+
+
+def test_a_kernel_option_that_gpytorch_would_ignore_is_refused():
+    assert build_part("kernel", "matern(nu=1.5, active_dims=[0])").options["nu"] == 1.5
+    with pytest.raises(InputError, match="RBFKernel has no option lengthscale"):
+        build_part("kernel", "rbf(lengthscale=2)")
+
+
+def test_a_file_imports_its_neighbours_and_its_error_has_a_line(monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    Path("lab").mkdir()
+    Path("lab/lab_constants.py").write_text("SHARE = 0.2")
+    Path("lab/broken.py").write_text("from lab_constants import SHARE\n\nSHARE.shape")
+    with pytest.raises(InputError, match="at line 3: AttributeError"):
+        build_part("prior", "lab/broken.py:Mine")

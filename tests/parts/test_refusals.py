@@ -33,6 +33,38 @@ class OwnMixture(priors.Prior):
         return dist.MixtureSameFamily(dist.Categorical(torch.ones(2)), normals)
 
 
+class Stored(Unguided):
+    def guide(self):
+        pyro.sample("centre", dist.Normal(pyro.param("loc", self.zero.clone()), 0.1).to_event(1))
+
+
+class StoredGuide(guides.PointGuide):
+    def forward(self, batch):
+        return dist.Normal(self.loc[batch.rows], pyro.param("width", torch.ones(()))).to_event(1)
+
+
+class Clashing(priors.StandardNormal):
+    def forward(self):
+        self.guide()
+        return super().forward()
+
+    def guide(self):
+        pyro.sample("z", dist.Normal(self.zero, 1.0).to_event(1))
+
+
+class Switched(priors.Prior):
+    def setup(self, start):
+        super().setup(start)
+        self.logits = torch.nn.Parameter(self.zero.clone())
+
+    def forward(self):
+        on = pyro.sample("on", dist.Bernoulli(self.zero + 0.5).to_event(1))
+        return dist.Normal(self.zero, 0.1 + on).to_event(1)
+
+    def guide(self):
+        pyro.sample("on", dist.Bernoulli(logits=self.logits).to_event(1))
+
+
 class Circular(guides.PointGuide):
     def forward(self, batch):
         return dist.VonMises(self.loc[batch.rows], 1.0).to_event(1)
@@ -56,6 +88,10 @@ class LogNormalGuide(guides.PointGuide):
         ({"prior": NoEvent()}, "to_event"),
         ({"prior": OwnMixture()}, "derive it from"),
         ({"prior": priors.MixturePrior()}, "MixturePrior fails .* NotImplementedError"),
+        ({"prior": Stored()}, r"keeps \['loc'\] in Pyro's parameter store"),
+        ({"guide": StoredGuide()}, r"keeps \['width'\] in Pyro's parameter store"),
+        ({"prior": Clashing()}, r"has sites \['z'\], whose names NPDV uses"),
+        ({"prior": Switched()}, "posterior for 'on' that has no rsample"),
         ({"guide": Circular()}, "no rsample"),
         ({"guide": TorchOnly()}, "pyro.distributions"),
         ({"guide": guides.FullCovarianceGuide()}, "4 x 4 covariance factor for each of 60 rows"),
@@ -69,6 +105,7 @@ def test_the_reason_comes_before_training(parts, reason, quick, blobs, monkeypat
     monkeypatch.setattr(TrainingPlan, "advance", lambda self: pytest.fail("training began"))
     with pytest.raises(InputError, match=reason):
         quick(**parts).fit(blobs)
+    assert not {"loc", "width"} & pyro.get_param_store().keys()
 
 
 def test_a_bounded_prior_works_with_a_guide_of_its_support(quick, blobs):
@@ -86,3 +123,28 @@ def test_load_refuses_another_prior_with_the_same_tensors(given, reason, quick, 
     quick(prior=priors.PitmanYor()).fit(blobs).save(tmp_path)
     with pytest.raises(InputError, match=reason):
         NPDV.load(tmp_path, "cpu", prior=given)
+
+
+class Forwarding(priors.DirichletProcess):
+    def __init__(self, **options):
+        super().__init__(**options)
+
+
+class Centred(priors.Prior):
+    def __init__(self, centre):
+        super().__init__()
+        self.centre = centre
+
+    def forward(self):
+        return dist.Normal(self.zero + self.centre, 1.0).to_event(1)
+
+
+@pytest.mark.parametrize(
+    "prior", [Forwarding(concentration=30.0), Centred(torch.ones(4))], ids=["kw", "tensor"]
+)
+def test_arguments_that_json_would_lose_are_asked_for_again(prior, quick, blobs, tmp_path):
+    model = quick(prior=prior).fit(blobs)
+    model.save(tmp_path)
+    with pytest.raises(InputError, match=rf"prior={type(prior).__name__}\(\.\.\.\)"):
+        NPDV.load(tmp_path, "cpu", prior=type(prior))
+    assert NPDV.load(tmp_path, "cpu", prior=prior).score(blobs[:2] + 0.1) == model.score(blobs[:2] + 0.1)
