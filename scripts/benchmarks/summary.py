@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchmarks.markdown import number, table
 from benchmarks.results import Result
-from pyro_models.metrics import seed_agreement
+from pyro_models.metrics.clusters import seed_agreement
 
 SCORES = {
     "knn10": ("10-NN accuracy in the map", ".3f"),

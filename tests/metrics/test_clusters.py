@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pyro_models.metrics import doubt_capture, seed_agreement
+from pyro_models.metrics.clusters import doubt_capture, seed_agreement
 
 CLUSTERS = [7] * 5 + [-1] * 5
 LABELS = list("aaaab" + "bbbac")  # Rows 4, 8 and 9 disagree with their cluster's majority.

@@ -9,6 +9,7 @@ from pyro_models import metrics
 from pyro_models.errors import InputError
 from pyro_models.metrics.codes import labelled, split
 from pyro_models.metrics.fixed_factor import rows_like
+from pyro_models.metrics.predictors import quick_dci
 
 SIZES = (3, 4, 5)
 GRID = np.indices(SIZES).reshape(3, -1).T
@@ -155,5 +156,5 @@ def test_a_collapsed_encoder_scores_zero():
 
 def test_quick_dci_tells_a_rotated_code_from_an_aligned_one():
     factors = np.random.default_rng(0).integers(6, size=(1500, 2))
-    assert metrics.quick_dci(noisy(factors, np.eye(2), 0.1), factors).disentanglement > 0.95
-    assert metrics.quick_dci(noisy(factors, np.array([[1, 1], [1, -1]]), 0.1), factors).disentanglement < 0.05
+    assert quick_dci(noisy(factors, np.eye(2), 0.1), factors).disentanglement > 0.95
+    assert quick_dci(noisy(factors, np.array([[1, 1], [1, -1]]), 0.1), factors).disentanglement < 0.05

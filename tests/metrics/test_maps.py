@@ -8,7 +8,8 @@ from scipy.spatial.distance import cdist
 from scipy.stats import ortho_group
 from sklearn import manifold
 
-from pyro_models.metrics import knn_accuracy, maps, procrustes_error, triplet_accuracy, trustworthiness
+from pyro_models.metrics import knn_accuracy, maps, triplet_accuracy, trustworthiness
+from pyro_models.metrics.maps import procrustes_error
 
 
 @pytest.fixture

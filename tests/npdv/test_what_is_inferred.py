@@ -9,7 +9,8 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics import adjusted_rand_score, homogeneity_score
 
 from pyro_models import NPDV
-from pyro_models.metrics import doubt_capture, knn_accuracy
+from pyro_models.metrics import knn_accuracy
+from pyro_models.metrics.clusters import doubt_capture
 from pyro_models.npdv import Schedule, presets
 from pyro_models.visualization import MatrixFactorization
 

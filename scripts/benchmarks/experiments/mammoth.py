@@ -14,7 +14,7 @@ from benchmarks.method import Method
 from benchmarks.peers import LinearMap, OpenTSNE, PaCMAP, TriMap
 from benchmarks.results import ResultCache
 from benchmarks.sets import LabelledSet
-from pyro_models.metrics import procrustes_error, triplet_accuracy, trustworthiness
+from pyro_models.metrics.maps import procrustes_error, triplet_accuracy, trustworthiness
 from pyro_models.reports.maps import plot_map
 from pyro_models.visualization import MatrixFactorization
 
