@@ -1,11 +1,14 @@
 """What every loader and reader returns."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from pyro_models.errors import InputError
 
@@ -18,9 +21,9 @@ Matrix: TypeAlias = Any
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """N rows to be mapped, in the order of their source.
+    """Rows to be mapped, in the order of their source, with the names, labels and texts that describe them.
 
-    features: (N, D), dense or CSR, with NaN for a missing cell.
+    features: (N, D), dense or CSR, with NaN for a missing cell. A DataFrame also gives ids and names.
     ids: (N,) names of the rows. None stands for their numbers, from 0.
     labels: (N,) readable class names, for scoring only. An empty string is a row without a label.
     empty: (N,) True for a text with no usable word, whose features are all zero.
@@ -32,6 +35,7 @@ class Dataset:
 
     name: str
     features: Matrix
+    _: KW_ONLY
     ids: list[str] | None = None
     labels: NDArray[np.str_] | None = None
     texts: list[str] | None = None
@@ -42,6 +46,27 @@ class Dataset:
     featurizer: "Featurizer | None" = None
     notes: list[str] = field(default_factory=list)
     image_shape: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        """Whatever containers a user passes are turned into the annotated ones."""
+        settled = {name: getattr(self, name) for name in ("ids", "labels", "texts", "feature_names")}
+        if isinstance(features := self.features, pd.DataFrame):
+            own = {"ids": features.index, "feature_names": features.columns}
+            settled |= {name: values for name, values in own.items() if settled[name] is None}
+            features = features.to_numpy(float, na_value=np.nan)
+        if not sparse.issparse(features):
+            features = np.asarray(features)
+        elif features.format != "csr":
+            features = features.tocsr()
+        if features.ndim != 2:
+            raise InputError(f"features must have rows and columns, not the shape {features.shape}")
+        object.__setattr__(self, "features", features)
+        for name, values in settled.items():
+            if values is not None:
+                strings, count = as_strings(values), features.shape[name == "feature_names"]
+                if len(strings) != count:
+                    raise InputError(f"there are {len(strings):,} {name} for features of {features.shape}")
+                object.__setattr__(self, name, np.array(strings, str) if name == "labels" else strings)
 
     def __len__(self) -> int:
         return int(self.features.shape[0])
@@ -63,3 +88,12 @@ class Dataset:
             term_counts=None if self.term_counts is None else self.term_counts[rows],
             notes=[*self.notes, f"Kept a random {limit:,} of the {len(self):,} rows."],
         )
+
+
+def as_strings(values: Iterable[object]) -> list[str]:
+    """None and NaN become empty strings."""
+    if isinstance(values, str):
+        raise InputError("expected a list of texts, not one string")
+    if getattr(values, "ndim", 1) != 1:
+        raise InputError("expected a list or one column, not a table")
+    return [str(value) if isinstance(value, str) or pd.isna(value) is not True else "" for value in values]

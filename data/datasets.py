@@ -64,7 +64,7 @@ MAMMOTH = RemoteFile(
 
 
 def load_digits(limit: int | None = None, seed: int = 0) -> Dataset:
-    """1,797 images of 8 x 8 pixels from 0 to 16. They ship with scikit-learn."""
+    """Handwritten digits: 1,797 images of 8 x 8 pixels from 0 to 16. They ship with scikit-learn."""
     import sklearn.datasets
 
     digits = sklearn.datasets.load_digits()
@@ -78,12 +78,12 @@ def load_digits(limit: int | None = None, seed: int = 0) -> Dataset:
 
 
 def load_mnist(limit: int | None = None, seed: int = 0) -> Dataset:
-    """The 60,000 training images, then the 10,000 test images, as 784 pixels from 0 to 1."""
+    """MNIST's 60,000 training images, then its 10,000 test images, as 784 pixels from 0 to 1."""
     return _load_idx(MNIST, limit, seed)
 
 
 def load_fashion_mnist(limit: int | None = None, seed: int = 0) -> Dataset:
-    """Laid out as `load_mnist`. Debian's package dataset-fashion-mnist saves the download."""
+    """Fashion-MNIST, laid out as `load_mnist`."""
     return _load_idx(FASHION_MNIST, limit, seed)
 
 

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pyro_models.data.dataset import Dataset
+from pyro_models.data.dataset import Dataset, as_strings
 from pyro_models.errors import InputError
 
 PROBE = "Rivers carry silt from the mountains to the sea."
@@ -42,8 +42,7 @@ class Embedder:
 
     def transform(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """Copies of a text get one vector, to the last bit. A blank text gives zeros."""
-        if isinstance(texts, str):
-            raise InputError("expected a list of texts, not one string")
+        texts = as_strings(texts)
         probe = _encode(self.name, self.device, [PROBE])[0]
         if probe.shape != self.probe.shape or not probe @ self.probe > SAME_MODEL:
             raise InputError(f"the embedder {self.name} gives other vectors than it did for the fit")
@@ -63,8 +62,11 @@ class Embedder:
         return cls(str(config["name"]), arrays["probe"], config["column"])
 
 
-def embedded(data: Dataset, name: str, device: str = "cpu") -> Dataset:
-    """`data` with its texts' features from the model `name`. Its word counts stay, for the keywords."""
+def embed_texts(data: Dataset, name: str, device: str = "cpu") -> Dataset:
+    """`data` with its texts as the unit vectors of a pretrained sentence-transformers model.
+
+    `name` is a model on the Hugging Face Hub, or its folder. The word counts stay, for the keywords.
+    """
     if data.texts is None:
         raise InputError(f"an embedder needs texts, and {data.name} is read as numbers; see --text-column")
     embedder = replace(Embedder.load(name, device), column=getattr(data.featurizer, "column", None))
@@ -99,7 +101,7 @@ def _outside_the_checkout() -> Iterator[None]:
 @lru_cache(maxsize=1)
 @_outside_the_checkout()
 def _model(name: str, device: str) -> Any:
-    advice = "an embedder needs sentence-transformers 6 or later: pip install 'pyro-npdv[embedder]'"
+    advice = "an embedder needs one more package: pip install 'sentence-transformers>=6'"
     if importlib.util.find_spec("sentence_transformers") is None:
         raise InputError(advice)
     import sentence_transformers

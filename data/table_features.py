@@ -22,6 +22,7 @@ class TableFeaturizer:
 
     columns: their names, or None for an array without names.
     categories: for columns of categories, the values that each become a column of 0 and 1.
+    missing: what the user said stands for an empty cell.
     """
 
     kind: ClassVar[str] = "table"
@@ -29,6 +30,7 @@ class TableFeaturizer:
     offset: NDArray[np.float64]
     scale: NDArray[np.float64]
     categories: dict[str, list[str]] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
 
     @classmethod
     def unscaled(cls, columns: list[str] | None, width: int) -> "TableFeaturizer":
@@ -39,10 +41,18 @@ class TableFeaturizer:
         """Standardise the columns, unless they seem to share a unit. Sparse matrices always do."""
         if sparse.issparse(values) or share_a_unit(values):
             return cls.unscaled(columns, values.shape[1])
-        varies = _ranges(values) > 0
+        return cls.standardising(values, columns, np.ones(values.shape[1], bool))
+
+    @classmethod
+    def standardising(
+        cls, values: NDArray[Any], columns: list[str] | None, where: NDArray[np.bool_]
+    ) -> "TableFeaturizer":
+        """Mean 0 and variance 1 for the features marked in `where`."""
+        varies = where & (_ranges(values) > 0)
+        constant = where & ~varies
         offset, scale = np.zeros(len(varies)), np.ones(len(varies))
         offset[varies] = np.nanmean(values[:, varies], axis=0, dtype=np.float64)
-        offset[~varies] = np.nan_to_num(np.fmax.reduce(values[:, ~varies], axis=0))
+        offset[constant] = np.nan_to_num(np.fmax.reduce(values[:, constant], axis=0))
         scale[varies] = np.nanstd(values[:, varies], axis=0, dtype=np.float64)
         return cls(columns, offset, scale)
 
@@ -69,11 +79,12 @@ class TableFeaturizer:
     def state(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         """A config for JSON, and arrays for safetensors."""
         config = {"kind": self.kind, "columns": self.columns, "categories": self.categories}
-        return config, {"offset": self.offset, "scale": self.scale}
+        return config | {"missing": self.missing}, {"offset": self.offset, "scale": self.scale}
 
     @classmethod
     def from_state(cls, config: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> "TableFeaturizer":
-        return cls(config["columns"], arrays["offset"], arrays["scale"], dict(config["categories"]))
+        words = dict(config["categories"]), list(config.get("missing", ()))
+        return cls(config["columns"], arrays["offset"], arrays["scale"], *words)
 
 
 def share_a_unit(values: NDArray[Any]) -> bool:

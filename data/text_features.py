@@ -1,6 +1,6 @@
 """Texts as rows of numbers: TF-IDF, or sums of word vectors where the texts need context."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyro_models.data.context import context_vectors, needs_context, run_length
-from pyro_models.data.dataset import Dataset, Matrix
+from pyro_models.data.dataset import Dataset, Matrix, as_strings
 from pyro_models.data.embedder import Embedder
 from pyro_models.data.tfidf import inverse_document_frequency, tfidf, unit_rows
 from pyro_models.data.words import count_words
@@ -33,9 +33,7 @@ class TextFeaturizer:
 
     def transform(self, texts: Sequence[str]) -> Matrix:
         """Each row depends on its own text alone. A text with no known word gives zeros."""
-        if isinstance(texts, str):
-            raise InputError("expected a list of texts, not one string")
-        return self.transform_counts(count_words(texts, self.terms)[0])
+        return self.transform_counts(count_words(as_strings(texts), self.terms)[0])
 
     def transform_counts(self, counts: Matrix) -> Matrix:
         weights = tfidf(counts, self.idf)
@@ -53,18 +51,21 @@ class TextFeaturizer:
 
 def text_dataset(
     name: str,
-    texts: list[str],
+    texts: Iterable[str | None],
     *,
     documents: NDArray[np.intp] | None = None,
     featurizer: TextFeaturizer | Embedder | None = None,
 ) -> Dataset:
-    """The texts with their features, by `featurizer` or else by one chosen and fitted to their shape.
+    """Texts as a `Dataset` of TF-IDF weights, or of word vectors if they are many, short and in order.
 
+    texts: a list or a column of strings. None or NaN is an empty text.
+    featurizer: that of an earlier data set, to give these texts the same features.
     documents: (N,) the document that each text was cut from, if known.
     """
-    counts, vocabulary = _shared_words(texts)
+    strings = as_strings(texts)
+    counts, vocabulary = _shared_words(strings)
     if featurizer is not None:
-        features, note = featurizer.transform(texts), "those of the saved model"
+        features, note = featurizer.transform(strings), "those of the saved model"
     elif not vocabulary:
         raise InputError("no text has a usable word: all are stop words, numbers or under three letters")
     elif needs_context(counts):
@@ -86,7 +87,7 @@ def text_dataset(
     return Dataset(
         name,
         features,
-        texts=texts,
+        texts=strings,
         feature_names=names,
         empty=np.asarray(abs(features).sum(axis=1)).ravel() == 0,
         term_counts=counts,

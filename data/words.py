@@ -3,9 +3,7 @@
 import html
 import re
 import unicodedata
-from array import array
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -62,17 +60,18 @@ def split_words(text: str) -> list[str]:
     return words
 
 
-def count_words(texts: Iterable[str], vocabulary: Sequence[str] | None = None) -> tuple[Matrix, list[str]]:
+def count_words(texts: Sequence[str], vocabulary: Sequence[str] | None = None) -> tuple[Matrix, list[str]]:
     """CSR counts (texts x words) and the words: those given, or else all but stop words, sorted."""
-    column = {word: index for index, word in enumerate(vocabulary or ())}
+    from sklearn.feature_extraction.text import CountVectorizer
+
     ignored = stop_words() if vocabulary is None else frozenset()
-    columns, values, row_ends = array("i"), array("i"), [0]
-    for text in texts:
-        for word, count in Counter(split_words(text)).items():
-            if word in column or (vocabulary is None and word not in ignored):
-                columns.append(column.setdefault(word, len(column)))
-                values.append(count)
-        row_ends.append(len(columns))
-    counts = sparse.csr_matrix((values, columns, row_ends), (len(row_ends) - 1, len(column)), dtype=np.int32)
-    words = sorted(column) if vocabulary is None else list(vocabulary)
-    return counts[:, [column[word] for word in words]].sorted_indices(), words
+    counter = CountVectorizer(
+        analyzer=lambda text: [word for word in split_words(text) if word not in ignored],
+        vocabulary=vocabulary,
+        dtype=np.int32,
+    )
+    try:
+        counts = counter.fit_transform(texts)
+    except ValueError:  # Its only complaint about a list of strings: no text has a word.
+        return sparse.csr_matrix((len(texts), 0), dtype=np.int32), []
+    return sparse.csr_matrix(counts).sorted_indices(), counter.get_feature_names_out().tolist()

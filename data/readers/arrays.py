@@ -50,6 +50,7 @@ def read_npz(request: Request) -> Dataset:
             limits.check_shape(rows, columns, max(math.prod(shape) for shape, _ in headers.values()))
             return matrix_dataset(sparse.load_npz(request.path), request)
 
+        request.refuse_table_options("an archive of arrays")
         label, text = (
             None if name is None else keys[find_columns([name], keys)[0]]
             for name in (request.label_column, request.text_column)

@@ -34,7 +34,7 @@ _DAYS = [
     r"\d{4}年\d{1,2}月\d{1,2}日",
     rf"(?:\d{{1,2}}\.?[ -])?{_MONTH}[ -](?:\d{{1,2}},? )?(?:\d{{4}}|\d\d)",
 ]
-_DATE = re.compile(rf"(?:[a-z]{{3,9}}, )?(?:{'|'.join(_DAYS)})(?:[t ,]+{_TIME})?|{_TIME}")
+_DATE = re.compile(rf"(?:[a-z]{{3,9}}, )?(?:{'|'.join(_DAYS)})(?:[t ,]+{_TIME})?|(?:\d+ days?,? )?{_TIME}")
 _NUMBER = re.compile(r"[^\w#]{0,4}\d[\d.,'\u2019\s]*(?:e[+-]?\d+)?\W{0,3}|[+-]?inf(?:inity)?")
 
 

@@ -3,7 +3,7 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
@@ -13,6 +13,7 @@ from pyro_models.data.readers import limits
 from pyro_models.data.readers.arrays import read_npy, read_npz
 from pyro_models.data.readers.decoding import TextFile
 from pyro_models.data.readers.documents import read_folder, read_lines
+from pyro_models.data.readers.markup import MARKED_UP
 from pyro_models.data.readers.request import Request
 from pyro_models.errors import InputError
 
@@ -33,20 +34,48 @@ def read_input(
     path: str | os.PathLike[str],
     text_column: str | None = None,
     label_column: str | None = None,
+    *,
+    columns: Sequence[str] = (),
+    ignore_columns: Sequence[str] = (),
+    missing: Sequence[str] = (),
+    sheet: str | None = None,
     limit: int | None = None,
     seed: int = 0,
-    *,
     featurizer: Featurizer | None = None,
 ) -> Dataset:
-    """Read a table, an array or texts. `notes` says what was used, and what was set aside and why.
+    """Read a table, an array, a text file or a folder of documents, as `npdv fit --input` does.
 
-    text_column, label_column: a name in any case, or a position from 1.
+    The result's `notes` say what was used, and what was set aside and why. A column is given by its name in
+    any case, or by its position from 1.
+
+    text_column, label_column: the texts to map, and known classes for scoring.
+    columns, ignore_columns: a table's columns to use, whatever they seem to be, and those to leave out.
+    missing: further words or numbers that stand for an empty cell.
+    sheet: the name of a workbook's sheet.
     limit: keep a random subset of the rows, after the features were fitted to all of them.
     featurizer: that of an earlier data set, to read this file by the same columns, scaling or words.
     """
-    request = Request(Path(path).expanduser(), text_column, label_column, featurizer)
+    columns, ignore_columns, missing = (
+        [given] if isinstance(given, str) else list(map(str, given))
+        for given in (columns, ignore_columns, missing)
+    )
+    if columns and (text_column or featurizer):
+        raise InputError("--columns cannot go with --text-column, nor with an earlier fit's featurizer")
+    request = Request(
+        Path(path).expanduser(),
+        text_column,
+        label_column,
+        featurizer,
+        columns,
+        ignore_columns,
+        missing,
+        sheet,
+    )
     try:
-        data = _reader(request.path)(request)
+        reader = _reader(request.path)
+        if sheet is not None and reader is not _excel:
+            raise InputError("it is not a workbook, so it has no --sheet")
+        data = reader(request)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except _DAMAGE as error:
@@ -71,6 +100,8 @@ def _reader(path: Path) -> Callable[[Request], Dataset]:
     suffix = Path(name.stem).suffix if name.suffix == ".gz" else name.suffix
     if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
         raise InputError(f"{suffix} is not read; save the sheet as .xlsx or .csv")
+    if suffix in MARKED_UP:
+        raise InputError("it is one document; give the folder that holds them all")
     if suffix not in readers:
         raise InputError(f"{suffix} is not a format that is read; use {', '.join(filter(None, readers))}")
     return readers[suffix]
@@ -87,7 +118,8 @@ def _lines_or_table(request: Request) -> Dataset:
     from pyro_models.data.readers.delimited import looks_like_a_table
 
     file = TextFile.read(request.path)
-    if request.text_column or request.label_column or looks_like_a_table(file):
+    named = request.text_column or request.label_column or request.columns or request.ignore_columns
+    if named or looks_like_a_table(file):
         return _delimited(request)
     return read_lines(file, request)
 
@@ -103,7 +135,7 @@ def _excel(request: Request) -> Dataset:
     from pyro_models.data.readers.excel import read_excel
     from pyro_models.data.readers.tabular import table_dataset
 
-    return table_dataset(read_excel(request.path, request.known_names()), request)
+    return table_dataset(read_excel(request.path, request.known_names(), request.sheet), request)
 
 
 def _parquet(request: Request) -> Dataset:

@@ -10,11 +10,12 @@ import numpy as np
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.readers import limits
 from pyro_models.data.readers.decoding import TextFile, clean_text
+from pyro_models.data.readers.markup import HTML, MARKED_UP, WORD, html_text, word_text
 from pyro_models.data.readers.request import Request, listed
 from pyro_models.data.text_features import text_dataset
 from pyro_models.errors import InputError
 
-TEXT_SUFFIXES = ("", ".txt", ".text", ".md", ".rst")
+TEXT_SUFFIXES = ("", ".txt", ".text", ".md", ".rst", *MARKED_UP)
 
 
 def read_lines(file: TextFile, request: Request) -> Dataset:
@@ -38,7 +39,7 @@ def read_lines(file: TextFile, request: Request) -> Dataset:
 
 
 def read_folder(request: Request) -> Dataset:
-    """The ids are paths within the folder. If all files lie in subfolders, their names are the labels."""
+    """The ids are paths within the folder. If most files lie in subfolders, their names are the labels."""
     request.refuse_columns("a folder of text files")
     paths, skipped, size = {}, [], 0
     for path in _files(request.path):
@@ -52,35 +53,47 @@ def read_folder(request: Request) -> Dataset:
         else:
             skipped.append(name)
 
-    ids, texts, legacy = [], [], []
+    ids, texts, legacy, unpacked = [], [], [], 0
     for name in sorted(paths, key=_natural_order):
         try:
-            file = TextFile.read(paths[name])
+            text, encoding = _document(paths[name])
         except (InputError, OSError) as error:
             skipped.insert(0, f"{name} ({error.strerror if isinstance(error, OSError) else error})")
             continue
         ids.append(name)
-        texts.append(clean_text(file.lines().read()))
-        legacy += [f"{name} ({file.encoding})"] if file.notes else []
+        texts.append(clean_text(text))
+        legacy += [] if encoding.startswith("utf") else [f"{name} ({encoding})"]
+        limits.check_bytes(unpacked := unpacked + len(text), "the folder's text")
+    pdfs = any(name.lower().endswith(".pdf") for name in skipped)
+    advice = "; turn PDF files into .txt first, as pdftotext does" if pdfs else ""
     if not texts:
-        raise InputError(f"it holds no text files{f', only {listed(skipped, 3)}' if skipped else ''}")
+        raise InputError(f"it holds no text files{f', only {listed(skipped, 3)}' if skipped else ''}{advice}")
 
     data = text_dataset(request.name, texts, featurizer=request.text_featurizer())
     notes, labels = [f"Read {len(texts):,} text files."], None
     if skipped:
-        notes.append(f"Skipped, as not readable text: {listed(skipped)}.")
+        notes.append(f"Skipped, as not readable text: {listed(skipped)}{advice}.")
     if legacy:
         notes.append(f"Not UTF-8, so read in another encoding: {listed(legacy, 3)}.")
-    folders = [name.partition("/")[0] for name in ids if "/" in name]
-    if len(folders) == len(ids) and len(set(folders)) > 1:
+    folders = [name.partition("/")[0] if "/" in name else "" for name in ids]
+    if folders.count("") < len(ids) / 2 and len(classes := set(folders) - {""}) > 1:
         labels = np.array(folders)
-        notes.append(f"Labels, for scoring only: the {len(set(folders)):,} subfolders.")
+        notes.append(f"Labels, for scoring only: the {len(classes):,} subfolders.")
     return replace(data, ids=ids, labels=labels, notes=[*notes, *data.notes])
+
+
+def _document(path: Path) -> tuple[str, str]:
+    """Its text, and the encoding in which that was read."""
+    if path.suffix.lower() == WORD:
+        return word_text(path), "utf-8"
+    file = TextFile.read(path)
+    source = file.lines().read()
+    return html_text(source) if path.suffix.lower() in HTML else source, file.encoding
 
 
 def _files(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name == "__MACOSX":
+        if path.name.startswith((".", "~$")) or path.name == "__MACOSX":  # ~$ marks Word's lock files.
             continue
         if path.is_dir() and not path.is_symlink():
             yield from _files(path)

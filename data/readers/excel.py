@@ -13,19 +13,19 @@ import openpyxl
 from pyro_models.data.readers import limits
 from pyro_models.data.readers.grid import HEAD_ROWS, table_from_grid
 from pyro_models.data.readers.header import filled
-from pyro_models.data.readers.request import listed
+from pyro_models.data.readers.request import listed, name_key
 from pyro_models.data.readers.table import Table
 from pyro_models.errors import InputError
 
 
-def read_excel(path: Path, known: set[str]) -> Table:
-    """The first visible sheet that is more than a cover. Formulas give their last saved values."""
+def read_excel(path: Path, known: set[str], name: str | None) -> Table:
+    """The sheet `name`, or the first visible one that is more than a cover. Formulas give saved values."""
     with zipfile.ZipFile(path) as archive:
         limits.check_bytes(sum(member.file_size for member in archive.infolist()), "the unpacked workbook")
     with warnings.catch_warnings(), path.open("rb") as file:
         warnings.filterwarnings("ignore", module="openpyxl")  # About styles and such that it cannot keep.
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        sheets = _candidates(book.worksheets, name)
         sizes = [sum(map(filled, islice(_rows(sheet), HEAD_ROWS))) for sheet in sheets]
         if not any(sizes):
             raise InputError("it is empty")
@@ -35,8 +35,16 @@ def read_excel(path: Path, known: set[str]) -> Table:
         padded = (row + [""] * (width - len(row)) if row else row for row in _rows(chosen))
         table = table_from_grid(padded, known, separator=None)
     others = [sheet.title for sheet, size in zip(sheets, sizes, strict=True) if size and sheet is not chosen]
-    notes = [f"Read the sheet {chosen.title!r}, and not {listed(others)}."] if others else []
+    notes = [f"Read the sheet {chosen.title!r}, and not {listed(others)}; --sheet chooses."] if others else []
     return replace(table, notes=[*notes, *table.notes])
+
+
+def _candidates(sheets: list[Any], name: str | None) -> list[Any]:
+    if name is None:
+        return [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    if named := [sheet for sheet in sheets if name_key(sheet.title) == name_key(name)]:
+        return [sheet for sheet in named if sheet.title == name] or named
+    raise InputError(f"there is no sheet {name!r}; the sheets are {listed([s.title for s in sheets], 12)}")
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:

@@ -1,8 +1,10 @@
 """AnnData's .h5ad: the matrix X, with a row per cell and a column per gene."""
 
 from dataclasses import replace
+from itertools import compress
 
 import h5py
+from scipy import sparse
 
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.readers import limits
@@ -18,9 +20,10 @@ def read_h5ad(request: Request) -> Dataset:
     try:
         from anndata.io import read_elem
     except ImportError:
-        raise InputError("reading .h5ad needs anndata: pip install 'pyro-npdv[anndata]'") from None
+        raise InputError("reading .h5ad needs anndata: pip install 'anndata>=0.12.7'") from None
     if request.text_column is not None:
         raise InputError("an .h5ad file is read as a matrix, so it has no text column")
+    request.refuse_table_options("an .h5ad file")
     with h5py.File(request.path, "r") as file:
         if lacking := [part for part in ("X", "obs", "var") if part not in file]:
             raise InputError(f"it has no {listed(lacking)}")
@@ -34,12 +37,19 @@ def read_h5ad(request: Request) -> Dataset:
     if values.shape != (len(cells), len(genes)):
         raise InputError(f"X has shape {values.shape}, for {len(cells)} rows of obs and {len(genes)} of var")
 
-    data = matrix_dataset(values, request, distinct_names([str(name) for name in genes.index]))
+    names, notes = distinct_names([str(name) for name in genes.index]), []
+    if request.featurizer is None and "highly_variable" in genes:
+        marked = genes["highly_variable"].to_numpy(bool)
+        notes.append(f"Kept the {marked.sum():,} of {len(names):,} columns that are marked highly_variable.")
+        if sparse.issparse(values):
+            values.check_format(full_check=True)  # SciPy's C code trusts the indices.
+        values, names = values[:, marked], list(compress(names, marked))
+    data = matrix_dataset(values, request, names)
     others, labels = [str(name) for name in cells.columns], None
-    notes: list[str] = []
     if request.label_column is not None:
         label = others.pop(find_columns([request.label_column], others)[0])
-        labels, notes = read_labels(label, cells[label].astype(object).fillna("").tolist())
+        labels, label_notes = read_labels(label, cells[label].astype(object).fillna("").tolist())
+        notes += label_notes
     if others:
         notes.append(f"Set aside {listed(others)} (obs; --label-column scores against one).")
     return replace(data, ids=[str(name) for name in cells.index], labels=labels, notes=[*data.notes, *notes])

@@ -20,6 +20,10 @@ class Request:
     text_column: str | None = None
     label_column: str | None = None
     featurizer: Featurizer | None = None
+    columns: Sequence[str] = ()
+    ignore_columns: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    sheet: str | None = None
 
     @property
     def name(self) -> str:
@@ -27,7 +31,7 @@ class Request:
 
     def known_names(self) -> set[str]:
         """Keys of the names that the header is expected to hold."""
-        names = [self.text_column, self.label_column]
+        names = [self.text_column, self.label_column, *self.columns, *self.ignore_columns]
         if isinstance(self.featurizer, TextFeaturizer | Embedder):
             names.append(self.featurizer.column)
         elif self.featurizer is not None:
@@ -45,7 +49,12 @@ class Request:
             raise InputError("this holds numbers, but the model was fitted to text")
         return self.featurizer
 
+    def refuse_table_options(self, what: str) -> None:
+        if self.columns or self.ignore_columns or self.missing:
+            raise InputError(f"--columns, --ignore-columns and --missing are for tables, and this is {what}")
+
     def refuse_columns(self, what: str) -> None:
+        self.refuse_table_options(what)
         for column in (self.text_column, self.label_column):
             if column is not None:
                 raise InputError(f"there is no column {column!r}: {what} has no named columns")

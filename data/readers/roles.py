@@ -25,10 +25,11 @@ class Role(Enum):
     TEXT = "text; --text-column maps it"
     IDENTIFIER = "identifiers"
     LABEL = "labels; --label-column scores against one"
-    CATEGORY = "categories; --label-column scores against one"
+    CATEGORY = "categories; --columns can use them, or --label-column score against one"
     DATE = "dates or times"
     MIXED = "a mix of numbers and words"
     EMPTY = "no values"
+    UNWANTED = "as asked"
 
 
 def _words(text: str) -> frozenset[str]:

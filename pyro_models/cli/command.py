@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
+from pyro_models import __version__
 from pyro_models.errors import InputError, TrainingError
 
 
@@ -36,7 +37,13 @@ def whole_number(minimum: int, maximum: int = 2**32 - 1) -> Callable[[str], int]
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="output folder (default: under runs/)")
-    parser.add_argument("--seed", type=whole_number(0), default=0, metavar="N", help="default: 0")
+    parser.add_argument(
+        "--seed", type=whole_number(0), default=0, metavar="N", help="the random seed; default: 0"
+    )
+    add_device_option(parser)
+
+
+def add_device_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", metavar="D", help="auto (default), cpu, cuda or cuda:N")
 
 
@@ -69,6 +76,7 @@ def _silence() -> Iterator[None]:
 
 def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     """Call the `handler` that the parser selects, and return the exit status."""
+    parser.add_argument("--version", action="version", version=f"pyro-npdv {__version__}")
     args = parser.parse_args(argv)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pyro_models.cli import npdv_compare_options, npdv_inspect_options
-from pyro_models.cli.command import Parser, add_run_options, handler, run, whole_number
+from pyro_models.cli.command import Parser, add_device_option, add_run_options, handler, run, whole_number
 from pyro_models.cli.npdv_options import add_columns, add_data_options, add_own_parts, positive
-from pyro_models.cli.npdv_parts import NAMES
+from pyro_models.cli.npdv_parts import NAMES, PRESETS
 
 FIT = "Map and cluster a corpus, a built-in data set or a file of your own."
 
@@ -35,7 +35,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add_run_options(parser)
     parser.add_argument("--resume", action="store_true", help="continue the fit that Ctrl-C left in --out")
     model = parser.add_argument_group("model")
-    model.add_argument("--preset", choices=["literal", "nn-iwmm", "iwmm"], help="a published model, as it is")
+    model.add_argument("--preset", choices=PRESETS, help="a published model, as it is")
     model.add_argument("--n-components", type=int, choices=[2, 3], help="the map's dimension; default: 2")
     model.add_argument(
         "--resolution", type=positive, metavar="R", help="above 1 for more clusters; default: 1"
@@ -63,6 +63,6 @@ def _add_apply(parser: argparse.ArgumentParser) -> None:
         "--imputed", type=Path, metavar="FILE", help="a CSV file for the rows with gaps filled"
     )
     parser.add_argument("--embedder", metavar="NAME", help="where the fit's embedder is, if it has moved")
-    parser.add_argument("--device", default="auto", metavar="D", help="auto (default), cpu, cuda or cuda:N")
+    add_device_option(parser)
     add_own_parts(parser)
     parser.set_defaults(handler=handler("npdv_apply", "apply"))

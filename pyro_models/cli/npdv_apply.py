@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyro_models.cli.npdv_data import dense_if_gappy, say_what_was_read
+from pyro_models.cli.npdv_data import say_what_was_read
 from pyro_models.cli.npdv_folder import load_featurizer, load_model
+from pyro_models.cli.npdv_options import table_options
 from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.embedder import Embedder
@@ -21,6 +22,7 @@ from pyro_models.data.readers import read_input
 from pyro_models.data.table_features import TableFeaturizer
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
+from pyro_models.npdv.rows import dense_if_gappy
 from pyro_models.reports.npdv_tables import column_names, points_table, row_ids
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
@@ -32,9 +34,9 @@ def apply(args: argparse.Namespace) -> None:
     featurizer = _featurizer(model, args)
     if args.imputed and not isinstance(featurizer, TableFeaturizer):
         raise InputError("--imputed fills the cells of a table, and this model was fitted to text")
-    data = read_input(args.input, args.text_column, args.label_column, featurizer=featurizer)
+    data = read_input(args.input, **table_options(args), featurizer=featurizer)
     say_what_was_read(data)
-    data = dense_if_gappy(data)
+    data = replace(data, features=dense_if_gappy(data.features))
 
     tables: dict[Path, pd.DataFrame] = {}
     with warnings.catch_warnings():

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from pyro_models.reports.npdv_answers import Answer
+from pyro_models.reports.npdv_answers import Answer, counted_clusters, described
 
 EXCERPT, WORDS = 160, 6
 NUMERIC = {"Cluster", "Size", "Weight", "Entropy"}
@@ -15,7 +15,7 @@ CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def show_overview(answer: Answer) -> None:
-    _say(f"{answer['dataset']}: {answer['n_points']:,} points in {answer['n_clusters']} clusters")
+    _say(f"{answer['dataset']}: {answer['n_points']:,} points in {counted_clusters(answer['n_clusters'])}")
     _table(
         ("Cluster", "Size", "Weight", "95% interval", "Stands out by"),
         (
@@ -88,8 +88,7 @@ def _listing(points: Sequence[Answer]) -> tuple[Sequence[str], list[Sequence[str
 
 
 def _words(cluster: Answer) -> list[str]:
-    features = [f"{'high' if cell['shift'] > 0 else 'low'} {cell['name']}" for cell in cluster["features"]]
-    return cluster["keywords"] or features
+    return cluster["keywords"] or list(map(described, cluster["features"]))
 
 
 def _interval(cluster: Answer) -> str:

@@ -44,6 +44,11 @@ def checked(estimator: Any, Y: Any, *, reset: bool = False) -> Matrix:
         values = sparse.csr_array(values, copy=True)
         values.sum_duplicates()
     _refuse_infinity(values)
+    return dense_if_gappy(values)
+
+
+def dense_if_gappy(values: Matrix) -> Matrix:
+    """The model, the tables and the scores all take a sparse matrix to be complete."""
     if sparse.issparse(values) and np.isnan(values.data).any():
         if values.shape[0] * values.shape[1] > MAX_DENSE_CELLS / 16:
             raise InputError("a sparse matrix this large cannot have NaN cells; fill them or drop those rows")

@@ -1,10 +1,13 @@
 """NPDV on an AnnData object, in the manner of scanpy's tools."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from pyro_models.data.dataset import Matrix
 from pyro_models.errors import InputError
 from pyro_models.npdv.estimator import NPDV
 
@@ -19,7 +22,7 @@ def fit_anndata(
     key_added: str = "npdv",
     copy: bool = False,
 ) -> Any:
-    """Fit `model`, by default `NPDV()`, and write the results into `adata`, or into a returned copy.
+    """Fit `model`, by default `NPDV()`, to an AnnData object, and write the results into it or into a copy.
 
     The data is `obsm[use_rep]`, `layers[layer]` or `X`. Of the last two only the columns marked in
     `var["highly_variable"]` are used, if there is such a column. With `key_added` as KEY, the results are
@@ -31,9 +34,17 @@ def fit_anndata(
         obs["KEY_uncertainty"]   how far the cell moves in the map over draws of its latent
         uns["KEY"]               "params", and each latent's "relevance"
     """
+    if use_rep in (f"X_{key_added}", f"X_{key_added}_latent"):
+        raise InputError(f"the results would replace the data, obsm[{use_rep!r}]; choose another key_added")
     values = _values(adata, use_rep, layer, use_highly_variable=use_highly_variable)
-    model = (NPDV() if model is None else model).fit(values)
-    uncertainty = model.map_uncertainty()
+    model = NPDV() if model is None else model
+    if use_rep in (None, "X") and model.likelihood is None and _looks_like_counts(values):
+        warnings.warn(
+            "the data looks like raw counts, whose totals will shape the map; "
+            "normalise them and take log1p first",
+            stacklevel=2,
+        )
+    uncertainty = model.fit(values).map_uncertainty()
     options = {**model.get_params(deep=False), "use_rep": use_rep, "layer": layer}
 
     adata = adata.to_memory(copy=True) if copy else adata
@@ -70,6 +81,12 @@ def _values(adata: Any, use_rep: str | None, layer: str | None, *, use_highly_va
     if use_highly_variable and "highly_variable" in adata.var:
         return values[:, adata.var["highly_variable"].to_numpy(bool)]
     return values
+
+
+def _looks_like_counts(values: Matrix) -> bool:
+    first = values[:100]
+    cells = first.data if sparse.issparse(first) else np.asarray(first)
+    return bool(cells.size and cells.min() >= 0 and cells.max() > 1 and np.all(cells % 1 == 0))
 
 
 def _entry(entries: Any, name: str, key: str | None) -> Any:

@@ -1,1 +1,40 @@
-"""Figures and tables that describe a fitted model."""
+"""Figures and the HTML page of a fitted NPDV."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pyro_models.reports.npdv_figures import (
+        plot_clusters,
+        plot_cross_table,
+        plot_entropy,
+        plot_history,
+        plot_n_clusters,
+        plot_outliers,
+        plot_relevance,
+        plot_resolutions,
+        plot_weights,
+    )
+    from pyro_models.reports.npdv_page import write_report
+
+__all__ = [
+    "plot_clusters",
+    "plot_cross_table",
+    "plot_entropy",
+    "plot_history",
+    "plot_n_clusters",
+    "plot_outliers",
+    "plot_relevance",
+    "plot_resolutions",
+    "plot_weights",
+    "write_report",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # These import torch, which `npdv inspect` does without.
+    if name in __all__:
+        return getattr(
+            import_module(f"{__name__}.npdv_{'page' if name == 'write_report' else 'figures'}"), name
+        )
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -85,5 +85,14 @@ class Answers:
         ]
 
 
+def counted_clusters(count: int) -> str:
+    return f"{count} cluster{'s' * (count != 1)}"
+
+
+def described(feature: Mapping[str, Any]) -> str:
+    """A column that sets a cluster apart, in words."""
+    return f"{'high' if feature['shift'] > 0 else 'low'} {feature['name']}"
+
+
 def _number(value: Any, digits: int = 7) -> float | None:
     return float(f"{value:.{digits}g}") if math.isfinite(value) else None

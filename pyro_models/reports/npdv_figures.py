@@ -35,6 +35,7 @@ def plot_entropy(ax: Axes, model: NPDV, resolution: float = 1.0) -> Axes:
 
 
 def plot_outliers(ax: Axes, model: NPDV) -> Axes:
+    """The map by outlier score."""
     scores = model.outlier_scores()
     high = float(np.nanquantile(scores, 0.995))
     return _shaded(ax, model, scores, Normalize(0, high), "outlier score (nats)")
@@ -64,6 +65,7 @@ def plot_n_clusters(ax: Axes, model: NPDV) -> Axes:
 
 
 def plot_resolutions(ax: Axes, model: NPDV) -> Axes:
+    """The number of clusters at each resolution."""
     steps = resolutions(model)
     ax.plot(steps, [model.probabilities_at(resolution).shape[1] for resolution in steps], marker="o")
     _labelled(ax, "resolution", "number of clusters").set_xscale("log", base=2)

@@ -12,8 +12,10 @@ from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
 from pyro_models.reports import spreadsheets
 from pyro_models.reports.maps import RAMP, palette
+from pyro_models.reports.npdv_answers import counted_clusters
 from pyro_models.reports.npdv_diagnostics import fit_notes, fit_settings, fit_warnings, late_change
 from pyro_models.reports.npdv_findings import findings
+from pyro_models.reports.npdv_scores import fit_scores
 from pyro_models.reports.pages import shown, write_page
 
 COLOURS = 128
@@ -31,13 +33,20 @@ SCORES = {
 def write_report(
     path: str | Path, data: Dataset, model: NPDV, scores: Mapping[str, Any] | None = None
 ) -> None:
-    """`data` holds the rows that `model` was fitted to, and `scores` is from `fit_scores`."""
+    """Write the interactive page of a fit, as one HTML file that works offline.
+
+    data: the rows that `model` was fitted to.
+    scores: figures as in metrics.json. By default they are computed.
+    """
     check_is_fitted(model)
+    if not isinstance(data, Dataset):
+        raise InputError('data must be a Dataset; for an array or a DataFrame, pass Dataset("a name", rows)')
     if len(data) != len(model.labels_):
         raise InputError(
             f"the data has {len(data):,} rows, but the model was fitted to {len(model.labels_):,}"
         )
-    scores, counts, messages = scores or {}, model.n_clusters_posterior(), fit_warnings(model)
+    scores = fit_scores(data, model) if scores is None else scores
+    counts, messages = model.n_clusters_posterior(), fit_warnings(model)
     found = findings(data, model) | {
         "warnings": messages,
         "palette": palette(COLOURS),
@@ -55,7 +64,7 @@ def write_report(
         title=data.name,
         facts=[
             f"{len(data):,} points",
-            f"{model.n_clusters_} cluster{'s' * (model.n_clusters_ != 1)}",
+            counted_clusters(model.n_clusters_),
             f"{model.n_active_dims_} of {len(model.relevance_)} latent dimensions in use",
         ],
         warnings=messages,

@@ -8,12 +8,13 @@ from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, nor
 
 from pyro_models.data.dataset import Dataset
 from pyro_models.metrics import maps
+from pyro_models.npdv import NPDV
 from pyro_models.reports.npdv_tables import empty_rows
 
 NEIGHBOURS = 10
 
 
-def fit_scores(data: Dataset, model: Any) -> dict[str, Any]:
+def fit_scores(data: Dataset, model: NPDV) -> dict[str, Any]:
     """Empty rows are left out of every score, and unlabelled rows out of those against the labels."""
     usable = ~empty_rows(data)
     scores = {

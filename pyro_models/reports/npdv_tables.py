@@ -8,9 +8,13 @@ from scipy import sparse
 
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.keywords import cluster_keywords
+from pyro_models.npdv import NPDV
+from pyro_models.reports.npdv_answers import described
 
 TYPICAL = 3
 KEYWORDS = 10
+SHORT_TEXT = 300
+"""Where the median text has more characters, whole texts would bury a table."""
 
 
 def points_table(data: Dataset, embedding: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
@@ -25,11 +29,12 @@ def points_table(data: Dataset, embedding: np.ndarray, probabilities: np.ndarray
     return table
 
 
-def clusters_table(data: Dataset, model: Any) -> pd.DataFrame:
-    """One row for each cluster of a fitted NPDV. Typical members are texts if there are any, else ids."""
+def clusters_table(data: Dataset, model: NPDV) -> pd.DataFrame:
+    """One row for each cluster of a fitted NPDV. Typical members are texts if those are short, else ids."""
     table = pd.DataFrame({"cluster": range(model.n_clusters_), "size": np.bincount(model.labels_)})
     table["keywords"] = [", ".join(words) for words in keywords(data, model.labels_)]
-    shown = data.texts or row_ids(data)
+    texts = data.texts
+    shown = texts if texts and np.median(list(map(len, texts))) <= SHORT_TEXT else row_ids(data)
     members = typical_members(data, model, TYPICAL)
     for rank in range(TYPICAL):
         cells = [shown[rows[rank]] if rank < len(rows) else "" for rows in members]
@@ -43,10 +48,7 @@ def keywords(data: Dataset, labels: np.ndarray) -> list[list[str]]:
         return cluster_keywords(data.term_counts, data.vocabulary, labels, KEYWORDS)
     if data.feature_names is None:
         return [[] for _ in range(labels.max() + 1)]
-    return [
-        [f"{'high' if cell['shift'] > 0 else 'low'} {cell['name']}" for cell in standing_out(shifts, data)]
-        for shifts in _shifts(data.features, labels)
-    ]
+    return [list(map(described, standing_out(shifts, data))) for shifts in _shifts(data.features, labels)]
 
 
 def cluster_shifts(data: Dataset, labels: np.ndarray) -> np.ndarray | None:
@@ -66,7 +68,7 @@ def column_names(data: Dataset) -> list[str]:
 
 
 def typical_members(
-    data: Dataset, model: Any, count: int, labels: np.ndarray | None = None
+    data: Dataset, model: NPDV, count: int, labels: np.ndarray | None = None
 ) -> list[np.ndarray]:
     """For each cluster, the rows whose latents point most nearly the way of its mean. No row repeats."""
     latents = model.latent_mean_ - model.latent_mean_.mean(0)
@@ -88,7 +90,7 @@ def short_name(words: list[str]) -> str:
     return ", ".join(word[:24] for word in words[: 2 if words and " " in words[0] else 3])
 
 
-def distinct_rows(data: Dataset, model: Any) -> np.ndarray:
+def distinct_rows(data: Dataset, model: NPDV) -> np.ndarray:
     """True for the first of each set of identical rows, unless they are empty."""
     first = np.zeros(len(data), dtype=bool)
     first[np.unique(model.fitted_.point_of, return_index=True)[1]] = True

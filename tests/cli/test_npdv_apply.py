@@ -134,6 +134,25 @@ def test_empty_texts_are_counted_in_a_warning(tmp_path, capsys):
     assert points.index[points["empty"] == 1].tolist() == [50, 51, 52, 53, 54]
 
 
+def test_the_choice_of_columns_and_of_missing_words_reaches_a_new_file(apply, tmp_path):
+    table = TABLE.assign(kind=np.array(list("abc"))[KINDS], mass=TABLE["mass"].mask(TABLE.index == 3, -999))
+    table.to_csv(tmp_path / "table.csv", index=False)
+    run = fit(tmp_path / "table.csv", "--columns", "mass", "kind", "--columns", "depth", "--missing", "-999")
+    placed = apply(run, tmp_path / "table.csv", "--imputed", tmp_path / "filled.csv")
+    assert placed["cluster"].tolist() == pd.read_csv(run / "points.csv")["cluster"].tolist()
+    filled = pd.read_csv(tmp_path / "filled.csv")
+    assert filled.columns.tolist() == ["id", "mass", "kind=a", "kind=b", "kind=c", "depth", "mass_std"]
+    assert filled.index[filled["mass_std"] > 0].tolist() == [3]
+
+
+def test_long_documents_are_named_by_their_files(tmp_path):
+    (tmp_path / "documents").mkdir()
+    for number, text in enumerate(TEXTS):
+        lines(tmp_path / f"documents/{number}.txt", [text] * 10)
+    clusters = pd.read_csv(fit(tmp_path / "documents") / "clusters.csv")
+    assert clusters["typical_1"].str.fullmatch(r"\d+\.txt").all()
+
+
 def test_a_model_saved_from_python_matches_columns_by_name(apply, tmp_path):
     frame = pd.DataFrame(BLOBS, columns=list("abcd"))
     model = brief().fit(frame[:120])
@@ -210,7 +229,7 @@ def test_an_embedder_that_could_run_code_is_refused(stand_in, monkeypatch):
     with pytest.raises(InputError, match="is a pickle"):
         embedder.Embedder.load(str(stand_in))
     monkeypatch.setattr(sys.modules["sentence_transformers"], "__version__", "5.1.0")
-    with pytest.raises(InputError, match=r"pyro-npdv\[embedder\]"):
+    with pytest.raises(InputError, match="sentence-transformers>=6"):
         embedder.Embedder.load(str(stand_in))
 
 

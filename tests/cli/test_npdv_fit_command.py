@@ -76,6 +76,7 @@ def test_brown_keeps_and_flags_sentences_with_no_usable_word(real_data, tmp_path
         (["--dataset", "digits", "--limit", "0"], "--limit"),
         (["--dataset", "digits", "--limit", "2"], "at least 3"),
         (["--dataset", "digits", "--unit", "document"], "--unit"),
+        (["--dataset", "digits", "--ignore-columns", "1"], "--ignore-columns applies only"),
         (["--dataset", "digits", "--prior", "flat"], "--prior must be one of"),
         (["--dataset", "digits", "--kernel", "nngp(depth=-1)"], "depth"),
         (["--dataset", "digits", "--device", f"cuda:{torch.cuda.device_count()}"], "CUDA"),

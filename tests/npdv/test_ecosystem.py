@@ -144,6 +144,14 @@ def test_anndata_by_representation_or_layer(adata, model):
     assert (list(adata.obsm), list(adata.obs), list(adata.uns)) == (["X_pca"], [], [])
     with pytest.raises(InputError, match="no 'X_scvi'; it has X_pca"):
         fit_anndata(adata, use_rep="X_scvi")
+    with pytest.raises(InputError, match="would replace the data"):
+        fit_anndata(adata, use_rep="X_pca", key_added="pca")
+
+
+def test_anndata_warns_of_raw_counts(adata):
+    adata.layers["counts"] = abs(adata.X).ceil()
+    with pytest.warns(UserWarning, match="raw counts"):
+        fit_anndata(adata, brief().set_params(likelihood=None), layer="counts")
 
 
 @pytest.mark.parametrize(

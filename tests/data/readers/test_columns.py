@@ -30,6 +30,7 @@ NOT_FEATURES = [
     ("producer", np.sort(CODES)),
     ("colour", np.array(["red", "green", "blue"])[CODES]),
     ("seen", pd.date_range("2024-01-01", periods=ROWS, freq="7h")),
+    ("delay", [f"{code} days, 3:04:05" for code in CODES]),
     ("order_date", 45_000 + CODES),
     ("created_at", 1.7e9 + RNG.random(ROWS)),
     ("Year", 2000 + CODES),
@@ -124,6 +125,31 @@ def test_a_table_of_nothing_but_categories_is_one_hot(read):
     np.testing.assert_array_equal(data.features[:3], [[0, 1, 0, 1], [1, 0, 1, 0], [1, 0, np.nan, np.nan]])
     again = read("smell,cap\nfoul,round\n", featurizer=saved(data.featurizer))
     np.testing.assert_array_equal(again.features, [[0, 0, 1, 0]])
+
+
+def test_named_columns_are_used_whatever_they_seem_to_be(read):
+    table = BASE.assign(Year=2000 + CODES, plan=np.array(["basic", "Plus", "plus "])[CODES])
+    data = read(table.to_csv(index=False), columns=["year", "plan", "1"])
+    assert data.feature_names == ["Year", "plan=basic", "plan=plus", "a"]
+    year, a = ((column - column.mean()) / column.std(ddof=0) for column in (table.Year, table.a))
+    np.testing.assert_allclose(data.features, np.c_[year, CODES == 0, CODES > 0, a], atol=1e-9)
+    assert "Set aside b, c (as asked)." in data.notes
+    again = read(table.iloc[:3, ::-1].to_csv(), featurizer=saved(data.featurizer))
+    np.testing.assert_allclose(again.features, data.features[:3])
+
+
+def test_columns_can_be_left_out(read, refusal):
+    content = BASE.assign(name=[f"n{row}" for row in range(ROWS)]).to_csv(index=False)
+    assert read(content, ignore_columns=["B"]).feature_names == ["a", "c"]
+    assert "no column 'd'" in refusal(read, content, ignore_columns=["d"])
+    assert "in both" in refusal(read, content, columns=["a", "b"], ignore_columns=["b"])
+    assert "'name' holds neither numbers nor" in refusal(read, content, columns=["a", "name"])
+    assert "cannot be both" in refusal(read, content, columns=["a", "b"], label_column="a")
+
+
+def test_what_stood_for_a_gap_in_the_fit_does_so_in_a_new_file(read):
+    featurizer = saved(read(BASE.to_csv(index=False), missing=["-999"]).featurizer)
+    np.testing.assert_array_equal(read("a,b,c\n1,-999,2\n", featurizer=featurizer).features, [[1, np.nan, 2]])
 
 
 def test_a_limit_keeps_rows_of_the_whole_file(read):

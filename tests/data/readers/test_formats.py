@@ -20,11 +20,11 @@ FRAME = pd.DataFrame(VALUES, columns=list("abc")).assign(
 )
 
 
-def write_h5ad(path, values=VALUES):
+def write_h5ad(path, values=VALUES, **marks):
     anndata = pytest.importorskip("anndata")
     kinds = pd.Categorical(KINDS, categories=pd.Index(["elm", "oak"], dtype=object))
     cells = pd.DataFrame({"kind": kinds}, index=pd.Index(["c0", "c1", "c2", "c3"], dtype=object))
-    genes = pd.DataFrame(index=pd.Index(list("abc"), dtype=object))
+    genes = pd.DataFrame(marks, index=pd.Index(list("abc"), dtype=object))
     anndata.AnnData(values, obs=cells, var=genes).write_h5ad(path)
 
 
@@ -141,7 +141,34 @@ def test_a_workbook_with_a_cover_sheet_and_numbers_typed_as_text(tmp_path):
     book.save(tmp_path / "a.xlsx")
     data = read_input(tmp_path / "a.xlsx")
     np.testing.assert_array_equal(data.features, [[1.234, 2.5], [2, 3.25], [3, np.nan]])
-    assert "Read the sheet 'Data', and not Sheet." in data.notes
+    assert "Read the sheet 'Data', and not Sheet; --sheet chooses." in data.notes
+
+
+def test_a_sheet_can_be_named(tmp_path, read, refusal):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        FRAME.to_excel(book, sheet_name="All")
+        FRAME[2:].to_excel(book, sheet_name="Last two")
+    np.testing.assert_array_equal(read_input(tmp_path / "a.xlsx", sheet="LAST TWO").features, VALUES[2:])
+    assert "the sheets are All, Last two" in refusal(read_input, tmp_path / "a.xlsx", sheet="First")
+    assert "not a workbook" in refusal(read, FRAME.to_csv(), sheet="All")
+
+
+def test_a_tables_options_work_in_every_format_or_are_refused(path, refusal):
+    options = {"ignore_columns": "a", "missing": [3]}
+    if path.suffix in (".npz", ".h5ad"):
+        assert "are for tables" in refusal(read_input, path, **options)
+    else:
+        data = read_input(path, **options)
+        np.testing.assert_array_equal(data.features, np.where(VALUES == 3, np.nan, VALUES)[:, 1:])
+
+
+@pytest.mark.parametrize("values", [VALUES, sparse.csr_matrix(VALUES)], ids=["dense", "sparse"])
+def test_h5ad_is_cut_to_its_variable_genes(tmp_path, values):
+    write_h5ad(tmp_path / "a.h5ad", values, highly_variable=[True, True, False])
+    write_h5ad(tmp_path / "b.h5ad", values, highly_variable=[False, True, True])
+    fitted = read_input(tmp_path / "a.h5ad")
+    for data in (fitted, read_input(tmp_path / "b.h5ad", featurizer=fitted.featurizer)):
+        np.testing.assert_array_equal(sparse.csr_matrix(data.features).toarray(), VALUES[:, :2])
 
 
 def test_h5ad_names_its_cells_and_needs_its_extra(tmp_path, monkeypatch, refusal):
@@ -150,7 +177,7 @@ def test_h5ad_names_its_cells_and_needs_its_extra(tmp_path, monkeypatch, refusal
     assert (data.ids, data.feature_names) == (["c0", "c1", "c2", "c3"], ["a", "b", "c"])
     assert data.features[0, 2] == 3000
     monkeypatch.setitem(sys.modules, "anndata.io", None)
-    assert "pyro-npdv[anndata]" in refusal(read_input, tmp_path / "a.h5ad")
+    assert "needs anndata: pip install" in refusal(read_input, tmp_path / "a.h5ad")
 
 
 def test_files_that_cannot_be_read_at_all(tmp_path, read, refusal):

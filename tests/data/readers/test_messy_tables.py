@@ -67,6 +67,8 @@ FORMS = {
     "dashes for units": HEADER + ",,-,-,-,\n" + BODY,
     "empty rows": "\n" + CLEAN.replace("t3", "\n,,,,,\n  \nt3") + ",,,,,\n\n",
     "totals and a source": CLEAN + "Total,,12,2190996.5,1.5,\n\nSource: a survey\n",
+    "a subtotal": CLEAN.replace("t4", "Subtotal,,3.75,36181.25,-7.75,\nt4"),
+    "a group's total": CLEAN.replace("t4", "Q1 Total,,3.75,36181.25,-7.75,\nt4"),
     "header repeated": CLEAN.replace("t4", HEADER + "t4"),
     "index column": each_line(lambda number, line: f"{number - 1 if number else ''},{line}"),
     "R's row names": each_line(lambda number, line: f"{number},{line}" if number else line),
@@ -118,7 +120,7 @@ def test_the_notes_say_what_was_read_and_what_was_not(read):
         "Skipped, totals or notes below the data: row 10.",
         "Columns used (3): height, price, balance.",
         "Set aside id (identifiers).",
-        "Set aside kind (categories; --label-column scores against one).",
+        "Set aside kind (categories; --columns can use them, or --label-column score against one).",
         "Set aside planted (dates or times).",
         "The columns differ in scale, so each was standardised.",
         "Missing cells: 1.",
@@ -136,6 +138,7 @@ def test_the_notes_say_what_was_read_and_what_was_not(read):
         ("a,b\nNA,NA\n2,3\n5,7\n", [[np.nan, np.nan], [2, 3], [5, 7]]),
         ("a,b,c\n1,2,4\n4,5\n7,8,3\n", [[1, 2, 4], [4, 5, np.nan], [7, 8, 3]]),
         ('size\n1.5\n""\n3\n', [[1.5], [np.nan], [3]]),
+        ("sex,a,b\nmen,1,2\nTotal,,7\nwomen,4,5\n", [[1, 2], [np.nan, 7], [4, 5]]),
         ("a,b\n1.5,2\n", [[1.5, 2]]),
         ("a,b\nYes,40%\nFALSE,5%\n", [[1, 40], [0, 5]]),
         ("a;b\n1.234;2,5\n950;3\n", [[1234, 2.5], [950, 3]]),
@@ -173,6 +176,13 @@ def test_the_cause_of_a_refusal_is_named(read, refusal, content, cause):
     message = refusal(read, content)
     assert "input.csv: " in message
     assert cause in message
+
+
+def test_every_stray_word_is_listed_and_can_be_declared_missing(read, refusal):
+    content = CLEAN.replace(",,", ",Unknown,").replace("34000", "<1").replace("7.75", "-999.0")
+    assert "(2 cells hold 'Unknown', '<1'); correct it, or name it with --missing" in refusal(read, content)
+    expected = np.where(np.isin(VALUES, [34000, 7.75]), np.nan, VALUES)
+    np.testing.assert_allclose(raw(read(content, missing=["unknown", "<1", "-999"])), expected)
 
 
 def test_a_wrong_column_name_lists_the_right_ones(read, refusal):

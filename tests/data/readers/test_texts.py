@@ -1,4 +1,5 @@
 import json
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -93,6 +94,24 @@ def test_a_folder_of_texts(tmp_path):
     data = read_input(tmp_path)
     assert (data.ids, data.texts, data.labels.tolist()) == (names, TEXTS, KINDS)
     assert "Skipped, as not readable text: food/broken.txt (it is not a text file), photo.jpg." in data.notes
+
+
+def test_web_pages_and_word_documents_give_their_words(tmp_path):
+    for folder in ("food", "sport"):
+        (tmp_path / folder).mkdir()
+    page = "<style>p {color: red}</style><h1>Caf&eacute;</h1><p>Fresh <b>b</b>read<script>var x</script>"
+    (tmp_path / "food/a.html").write_text(page)
+    runs = "<w:p><w:r><w:t>The stri</w:t></w:r><w:r><w:t>ker</w:t><w:delText>not</w:delText></w:r></w:p>"
+    space = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+    with zipfile.ZipFile(tmp_path / "sport/b.docx", "w") as archive:
+        body = f"<w:body>{runs}<w:p><w:r><w:t>scored</w:t></w:r></w:p></w:body>"
+        archive.writestr("word/document.xml", f'<w:document xmlns:w="{space}">{body}</w:document>')
+    for name in ("README", "sport/~$b.docx", "sport/c.docx", "sport/d.pdf"):
+        (tmp_path / name).write_text("Some words")
+    data = read_input(tmp_path)
+    assert data.texts == ["Some words", "Café Fresh bread", "The striker\nscored"]
+    assert data.labels.tolist() == ["", "food", "sport"]
+    assert "c.docx (it is damaged, or is no Word document), sport/d.pdf; turn PDF" in data.notes[1]
 
 
 def test_a_folder_without_texts_says_what_it_holds(tmp_path, refusal):
