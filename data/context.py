@@ -1,7 +1,8 @@
-"""Word vectors learned from the order of short texts, such as the sentences of a book.
+"""Word vectors, for texts that share too few words to be compared by them.
 
 A sentence has too few words to share many with another on its topic. The words of nearby sentences
-do share a topic, so words that occur in the same runs of sentences get similar vectors.
+do share a topic, so words that occur in the same runs of sentences get similar vectors. In a small
+collection even long texts share few words, and the context of a word is then the text itself.
 """
 
 import numpy as np
@@ -16,6 +17,8 @@ MIN_TEXTS = 1000
 MAX_RUN = 20
 RUN_WORDS = 160
 """About twenty English sentences, once stop words are gone."""
+SMALL_COLLECTION = range(100, 3000)
+MANY_WORDS = 1000
 
 
 def run_length(counts: Matrix) -> int:
@@ -57,6 +60,19 @@ def context_vectors(counts: Matrix, documents: NDArray[np.intp] | None = None) -
     rank = min(DIMENSIONS, max(1, min(runs.shape) // 2))
     _, strengths, directions = randomized_svd(runs, rank, random_state=0)
     return np.asarray(unit_rows(directions.T * strengths), dtype=np.float32)
+
+
+def needs_topics(counts: Matrix) -> bool:
+    return counts.shape[0] in SMALL_COLLECTION and counts.shape[1] > MANY_WORDS
+
+
+def topic_vectors(counts: Matrix) -> NDArray[np.float32]:
+    """(words, sqrt N): the leading directions of the texts' TF-IDF, as in latent semantic analysis."""
+    from sklearn.utils.extmath import randomized_svd
+
+    rows = tfidf(counts, inverse_document_frequency(counts))
+    _, _, directions = randomized_svd(rows, round(counts.shape[0] ** 0.5), random_state=0)
+    return np.ascontiguousarray(directions.T, dtype=np.float32)
 
 
 def _cosines(rows: Matrix, lag: int) -> NDArray[np.float64]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pyro_models.data.context import context_vectors, needs_context, run_length
+from pyro_models.data.context import context_vectors, needs_context, needs_topics, run_length, topic_vectors
 from pyro_models.data.dataset import Dataset, Matrix, as_strings
 from pyro_models.data.embedder import Embedder
 from pyro_models.data.tfidf import inverse_document_frequency, tfidf, unit_rows
@@ -56,7 +56,7 @@ def text_dataset(
     documents: NDArray[np.intp] | None = None,
     featurizer: TextFeaturizer | Embedder | None = None,
 ) -> Dataset:
-    """Texts as a `Dataset` of TF-IDF weights, or of word vectors if they are many, short and in order.
+    """Texts as a `Dataset` whose features are TF-IDF weights or word vectors, chosen by their shape.
 
     texts: a list or a column of strings. None or NaN is an empty text.
     featurizer: that of an earlier data set, to give these texts the same features.
@@ -68,14 +68,12 @@ def text_dataset(
         features, note = featurizer.transform(strings), "those of the saved model"
     elif not vocabulary:
         raise InputError("no text has a usable word: all are stop words, numbers or under three letters")
-    elif needs_context(counts):
-        vectors = context_vectors(counts, documents)
+    elif (running := needs_context(counts)) or needs_topics(counts):
+        vectors = context_vectors(counts, documents) if running else topic_vectors(counts)
         featurizer = TextFeaturizer(vocabulary, inverse_document_frequency(counts), vectors)
         features = featurizer.transform_counts(counts)
-        note = (
-            f"{vectors.shape[1]}-dimensional vectors of {len(vocabulary):,} words, "
-            f"learned from runs of {run_length(counts)} texts"
-        )
+        source = f"runs of {run_length(counts)} texts" if running else "the texts that they share"
+        note = f"{vectors.shape[1]}-dimensional vectors of {len(vocabulary):,} words, learned from {source}"
     else:
         terms = _commonest_terms(counts)
         idf = inverse_document_frequency(counts)[terms]

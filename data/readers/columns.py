@@ -59,7 +59,9 @@ def _categories_by_column(table: Table, numbers: list[Numbers], used: list[int])
         if len(numbers[index].unreadable) >= np.count_nonzero(~np.isnan(numbers[index].values)):
             name = table.names[index]
             found[name] = categories(table, index)
-            if not 0 < len(found[name]) <= MAX_CATEGORIES:
+            if not found[name]:
+                raise InputError(f"the column {name!r} has no values")
+            if len(found[name]) > MAX_CATEGORIES:
                 raise InputError(
                     f"the column {name!r} holds neither numbers nor up to {MAX_CATEGORIES} categories"
                 )

@@ -32,6 +32,7 @@ def topical_texts(topics, words_per_topic=60, length=4):
 
 
 RUNNING_TOPICS = np.repeat(np.random.default_rng(1).integers(8, size=120), 20)
+FEW_TEXTS = topical_texts(np.arange(400) % 4, words_per_topic=500, length=30)
 
 
 @pytest.mark.parametrize(
@@ -94,12 +95,23 @@ def test_other_texts_get_tfidf(texts):
 def test_the_vocabulary_grows_until_short_texts_keep_their_words():
     topics = np.zeros(3000, dtype=int)
     short = text_dataset("short", topical_texts(topics, words_per_topic=3000))
-    long = text_dataset("long", topical_texts(topics[:500], words_per_topic=3000, length=60))
+    long = text_dataset("long", topical_texts(topics, words_per_topic=3000, length=60))
     assert short.features.shape[1] > 2000
     assert long.features.shape[1] == 1000 < len(long.vocabulary)
 
 
-@pytest.mark.parametrize("texts", [NOTES, topical_texts(RUNNING_TOPICS)], ids=["tfidf", "vectors"])
+def test_a_small_collection_gets_topics_that_join_texts_with_few_words_in_common():
+    features, topics = text_dataset("few", FEW_TEXTS).features, np.arange(400) % 4
+    same = (topics[:, None] == topics) & ~np.eye(400, dtype=bool)
+    words = TfidfVectorizer().fit_transform(FEW_TEXTS).toarray()
+    assert features.shape == (400, 20)
+    assert (features @ features.T)[same].mean() > 5 * (words @ words.T)[same].mean()
+    assert abs(features @ features.T)[topics[:, None] != topics].mean() < 0.1
+
+
+@pytest.mark.parametrize(
+    "texts", [NOTES, topical_texts(RUNNING_TOPICS), FEW_TEXTS], ids=["tfidf", "vectors", "topics"]
+)
 def test_a_saved_featurizer_gives_each_text_its_fitted_features(texts):
     data = text_dataset("texts", texts)
     config, arrays = data.featurizer.state()
