@@ -12,21 +12,16 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 MOVED = ("data", "guides", "kernels")
-# One process for both commands, and a fit of a few steps.
+# One process for both commands, which import the same libraries.
 BOTH_COMMANDS = """
 import sys
-from dataclasses import astuple
 from importlib.metadata import Distribution
 from pathlib import Path
 
-from pyro_models.npdv import Schedule
-from pyro_models.visualization import TSNE
-
-Schedule.__init__.__defaults__, TSNE.steps = astuple(Schedule(1, 0)), 10
 site = Path(sys.argv[1])
 scripts = Distribution.at(next(site.glob("*.dist-info"))).entry_points
 for name, options in [
-    ("npdv", "--dataset digits --limit 40 --max-clusters 12 --latent-dim 4"),
+    ("npdv", "--dataset digits --limit 40 --max-clusters 12 --warm-up 2 --rounds 0"),
     ("protovae", "--input images.npy --preset cpu --steps 2"),
 ]:
     assert scripts[name].load()(["fit", *options.split(), "--out", name]) == 0

@@ -44,6 +44,11 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         "--max-clusters", type=whole_number(1), metavar="K", help="the truncation; default: 100"
     )
     model.add_argument("--latent-dim", type=whole_number(1), metavar="Q", help="before pruning; default: 48")
+    for flag, about in {
+        "--warm-up": "steps before the map is laid out; default: 100, or 50 past 3,000 rows",
+        "--rounds": "of training on the whole objective; default: 4, or 2 past 3,000 rows",
+    }.items():
+        model.add_argument(flag, type=whole_number(0, 10**6), metavar="N", help=about)
     parts = parser.add_argument_group(
         "parts", "A name, or FILE.py:CLASS. Either may take options: 'nngp(depth=3)'."
     )

@@ -5,6 +5,7 @@ import json
 import sys
 import time
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,9 @@ from pyro_models.clustering import NeighbourAgreement
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.images.pictures import printable
 from pyro_models.errors import InputError
-from pyro_models.npdv import NPDV, presets
+from pyro_models.npdv import NPDV, Schedule, presets
 from pyro_models.reports.maps import map_figure
+from pyro_models.reports.npdv_answers import counted_clusters
 from pyro_models.reports.npdv_page import write_report
 from pyro_models.reports.npdv_scores import fit_scores
 from pyro_models.reports.npdv_tables import cluster_names, clusters_table, points_table
@@ -92,6 +94,8 @@ def build_model(args: argparse.Namespace) -> NPDV:
     model: NPDV = build(
         **options, standardize=False, device=args.device, random_state=args.seed, verbose=True
     )
+    if lengths := {name: n for name in ("warm_up", "rounds") if (n := getattr(args, name)) is not None}:
+        model.schedule = replace(model.schedule or Schedule(), **lengths)
     return model
 
 
@@ -101,7 +105,7 @@ def write_results(
     write_csv(points_table(data, model.embedding_, model.cluster_probabilities_), folder / "points.csv")
     write_csv(clusters, folder / "clusters.csv")
     (folder / "metrics.json").write_text(json.dumps(scores, indent=1) + "\n", encoding="utf-8")
-    title = f"{printable(data.name)}: {len(data):,} points in {model.n_clusters_} clusters"
+    title = f"{printable(data.name)}: {len(data):,} points in {counted_clusters(model.n_clusters_)}"
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         pictures = data.pictures if isinstance(data, PicturedDataset) else None
@@ -120,6 +124,6 @@ def show(clusters: pd.DataFrame, scores: dict[str, Any]) -> None:
         table.add_row(str(row.cluster), f"{row.size:,}", Text(printable(", ".join(words))))
     Console(highlight=False).print(table)
     kept = f"{scores['active_dims']} of {scores['latent_dim']} latent dimensions in use"
-    print(f"{scores['n_clusters']} clusters; {kept}; trained in {scores['training_seconds']:.0f} s.")
+    print(f"{counted_clusters(scores['n_clusters'])}; {kept}; trained in {scores['training_seconds']:.0f} s.")
     if against := [f"{title} {scores[key]:.3f}" for key, title in HEADLINES.items() if key in scores]:
         print(f"Against the labels: {', '.join(against)}.")

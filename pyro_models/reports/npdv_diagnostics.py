@@ -7,7 +7,7 @@ import numpy as np
 from pyro_models.data.dataset import Dataset
 from pyro_models.npdv import NPDV
 from pyro_models.npdv.saving import describe_parts
-from pyro_models.npdv.schedule import Schedule
+from pyro_models.npdv.schedule import Schedule, pace
 from pyro_models.reports.npdv_tables import empty_rows
 from pyro_models.reports.pages import shown
 
@@ -15,6 +15,7 @@ UNSETTLED = 0.025
 """The `late_change` above which a fit has not converged. An ELBO that climbs at a steady pace has 0.1."""
 FEWEST_STEPS = 20
 FULL = 0.9
+LONGER = "Raise --warm-up or --rounds; in Python, give it a longer Schedule."
 
 
 def late_change(elbo: list[float]) -> float | None:
@@ -29,11 +30,11 @@ def late_change(elbo: list[float]) -> float | None:
 def fit_warnings(model: NPDV) -> list[str]:
     messages, graph, elbo = [], model.model_.graph, model.history_.get("elbo", [])
     if (change := late_change(elbo)) is None:
-        messages.append(f"The fit has not converged: it took only {len(elbo)} steps. Lengthen its Schedule.")
+        messages.append(f"The fit has not converged: it took only {len(elbo)} steps. {LONGER}")
     elif change > UNSETTLED:
         messages.append(
             f"The fit has not converged: the last tenth of its steps still moved the ELBO by {change:.1%} "
-            "of its range. Give it a Schedule with more warm_up steps or rounds."
+            f"of its range. {LONGER}"
         )
     if model.fitted_.has_mixture and model.n_clusters_ >= FULL * model.max_clusters:
         messages.append(
@@ -61,12 +62,13 @@ def fit_notes(data: Dataset, model: NPDV) -> list[str]:
 
 
 def fit_settings(model: NPDV) -> dict[str, str]:
+    schedule, points = model.schedule or Schedule(), len(model.model_.graph.neighbours)
     settings = {
         "seed": model.random_state,
         "device": model.model_.graph.neighbours.device,
         "max_clusters": model.max_clusters,
         "latent_dim": len(model.relevance_),
         **describe_parts(model.fitted_.program),
-        "schedule": asdict(model.schedule or Schedule()),
+        "schedule": asdict(schedule) | asdict(pace(schedule, points)),
     }
     return {name: shown(value) for name, value in settings.items()}

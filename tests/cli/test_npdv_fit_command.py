@@ -108,6 +108,12 @@ def test_a_failed_run_leaves_the_earlier_results(demo, no_training):
     assert contents() == before
 
 
+def test_the_fits_length_can_be_set_over_a_presets(tmp_path):
+    options = "--dataset digits --limit 40 --preset iwmm --warm-up 3 --rounds 1"
+    assert fit_main([*options.split(), "--out", str(tmp_path)]) == 0
+    assert len(NPDV.load(tmp_path / "model").history_["elbo"]) == 3 + 10
+
+
 def test_help_imports_no_torch():
     imports = subprocess.run(
         [sys.executable, "-X", "importtime", SCRIPT, "--help"], capture_output=True, text=True
@@ -127,7 +133,7 @@ def test_a_finished_fit_survives_ctrl_c_while_its_results_are_written(tmp_path, 
         raise KeyboardInterrupt
 
     monkeypatch.setattr(npdv_fit, "write_results", interrupt)
-    assert fit_main(["--dataset", "digits", "--limit", "40", "--out", str(tmp_path)]) == 130
+    assert fit_main(["--dataset", "digits", "--limit", "40", "--warm-up", "2", "--out", str(tmp_path)]) == 130
     assert NPDV.load(tmp_path / "unreported-model").embedding_.shape == (40, 2)
 
 
