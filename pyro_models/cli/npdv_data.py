@@ -16,9 +16,6 @@ from pyro_models.runtime.devices import resolve_device
 
 
 def read_data(args: argparse.Namespace) -> Dataset:
-    if (options := table_options(args)) and (args.protovae or not args.input):
-        flag = next(iter(options)).replace("_", "-")
-        raise InputError(f"--{flag} applies only to a table given with --input")
     if args.protovae:
         from pyro_models.cli.npdv_latents import read_latents
 
@@ -29,6 +26,9 @@ def read_data(args: argparse.Namespace) -> Dataset:
         raise InputError(f"--dataset {args.dataset} is mapped through a trained model: add --protovae DIR")
     if args.unit and args.corpus != "brown":
         raise InputError("--unit applies to --corpus brown only")
+    if (options := table_options(args)) and not args.input:
+        flag = next(iter(options)).replace("_", "-")
+        raise InputError(f"--{flag} applies only to a table given with --input")
     if args.input:
         data = read_input(args.input, **options, limit=args.limit, seed=args.seed)
     elif args.corpus == "brown":

@@ -5,6 +5,7 @@ import argparse
 import numpy as np
 import torch
 
+from pyro_models.cli.npdv_options import table_options
 from pyro_models.cli.protovae_choices import DATASETS, choose_images
 from pyro_models.data.images import PictureImages, conform, shrunk
 from pyro_models.errors import InputError
@@ -19,10 +20,10 @@ DEFAULT_ROWS, THUMBNAIL = 10_000, 32
 def read_latents(args: argparse.Namespace) -> PicturedDataset:
     if args.corpus or (args.dataset and args.dataset not in DATASETS):
         raise InputError(f"--protovae needs images: --input, or a --dataset of {', '.join(DATASETS)}")
-    if args.embedder or args.unit or args.text_column or args.label_column:
+    if args.embedder or args.unit or table_options(args):
         raise InputError("--protovae reads images, so it goes with no option for texts or columns")
     inner = args.protovae / "model"
-    model = ProtoVAE.load(inner if inner.is_dir() else args.protovae, getattr(args, "device", "auto"))
+    model = ProtoVAE.load(inner if inner.is_dir() else args.protovae, args.device)
     vae, images = model.networks_, choose_images(args, model.image_size)
 
     count = min(args.limit or DEFAULT_ROWS, len(images))
