@@ -4,6 +4,8 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -46,19 +48,27 @@ class FactorGrid:
     def __len__(self) -> int:
         return math.prod(self.sizes)
 
+    def factors(self) -> NDArray[np.int64]:
+        """Every image's factor classes, (N, k), as the metrics take them."""
+        return np.indices(self.sizes, dtype=np.int64).reshape(len(self.sizes), -1).T
+
     def index(self, factors: NDArray[np.int64]) -> Tensor:
         """The image with each row of factor classes: (n, k) to (n,)."""
         return torch.as_tensor(np.ravel_multi_index(tuple(factors.T), self.sizes))
 
 
 class ImageSet(ABC):
-    """Images of one shape, read a batch at a time."""
+    """Images of one shape, read a batch at a time. A subclass sets `shape` and writes the two methods."""
 
     shape: Shape
-    description: str
+    description: str = "images"
     generated: bool = False
     grid: FactorGrid | None = None
     """For scoring only: training never reads it."""
+    names: Sequence[str] | None = None
+    """Each image's file, if it had one."""
+    skipped: Sequence[str] = ()
+    """The files that could not be read."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -86,10 +96,17 @@ def conform(images: Tensor, shape: Shape) -> Tensor:
     channels, height, width = shape
     ratio = images.shape[2] // height
     if ratio > 1 and images.shape[2:] == (ratio * height, ratio * width):
-        images = functional.avg_pool2d(images, ratio)  # what "area" gives, several times sooner
+        images = _block_means(images, ratio)
     elif images.shape[2:] != (height, width):
         smaller = height <= images.shape[2] and width <= images.shape[3]
         images = functional.interpolate(images, (height, width), mode="area" if smaller else "bilinear")
     if images.shape[1] != channels:
         images = images.mean(1, keepdim=True).expand(-1, channels, -1, -1)
     return images
+
+
+def _block_means(images: Tensor, side: int) -> Tensor:
+    """What "area" interpolation gives. On a CPU, adding slices is several times quicker than pooling."""
+    rows = reduce(add, (images[:, :, k::side] for k in range(side)))
+    means: Tensor = reduce(add, (rows[..., k::side] for k in range(side))) / side**2
+    return means

@@ -3,10 +3,11 @@
 Each loader reads `path` if one is given, and otherwise finds or downloads the official file.
 """
 
+import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from PIL import Image, ImageOps
 from pyro_models.data.downloads import RemoteFile, data_folders, fetch, find_local
 from pyro_models.data.images import rooms, sprites
 from pyro_models.data.images.arrays import ArrayImages, PixelFormat
-from pyro_models.data.images.image_set import FactorGrid
+from pyro_models.data.images.image_set import FactorGrid, ImageSet
 from pyro_models.data.images.npz import NpzFile
 from pyro_models.data.images.pictures import decode_all, picture_files
 from pyro_models.data.images.unpacking import unpacked
@@ -33,12 +34,11 @@ SHAPES3D = RemoteFile(
     "sha256:0a0f6ed98baff276a50f3a081a7434d788da63cb135a98189b2a5b5769be1785",
     "The generated set 'rooms' needs no download.",
 )
-MPI3D_REAL, MPI3D_REALISTIC, MPI3D_TOY = (
-    RemoteFile(
-        f"mpi3d/{name}", f"https://huggingface.co/datasets/waleedgondal/mpi3d/resolve/main/{name}", None
-    )
-    for name in ("mpi3d_real.npz", "mpi3d_realistic.npz", "mpi3d_toy.npz")
-)
+_MPI3D_URL = "https://huggingface.co/datasets/waleedgondal/mpi3d/resolve/main"
+MPI3D = {
+    variant: RemoteFile(f"mpi3d/mpi3d_{variant}.npz", f"{_MPI3D_URL}/mpi3d_{variant}.npz", None)
+    for variant in ("real", "realistic", "toy")
+}
 CELEBA = RemoteFile(
     "celeba/img_align_celeba.zip",
     None,
@@ -51,9 +51,12 @@ _MPI3D_SIZES = {1_036_800: (6, 6, 2, 3, 3, 40, 40), 460_800: (4, 4, 2, 3, 3, 40,
 _COLOUR_BYTES = PixelFormat("uint8", 255, 3)
 
 
-def load_dsprites(path: Path | None = None) -> ArrayImages:
-    """`imgs` in {0, 1} and `latents_classes`. The file's `metadata` is a pickle and is never read."""
-    file = NpzFile(path or _find(DSPRITES, "*.npz"))
+def load_dsprites(path: str | os.PathLike[str] | None = None) -> ImageSet:
+    """dSprites (Matthey et al. 2017): white shapes on black, with five factors.
+
+    The file has `imgs` in {0, 1} and `latents_classes`. Its `metadata` is a pickle and is never read.
+    """
+    file = NpzFile(Path(path or _find(DSPRITES, "*.npz")))
     grid = FactorGrid.from_table(("colour", *sprites.FACTORS), file.read("latents_classes"), str(file.path))
     pixels = _unpack_npz(file, "imgs", dimensions=3)
     # The first image settles whether white is 1 or 255, which saves a scan of gigabytes.
@@ -61,11 +64,14 @@ def load_dsprites(path: Path | None = None) -> ArrayImages:
     return ArrayImages(pixels, _describe("dSprites", grid, 737_280), grid=grid, like=like, scan=False)
 
 
-def load_3dshapes(path: Path | None = None) -> ArrayImages:
-    """`images` and `labels`, whose values give the classes by their rank."""
+def load_3dshapes(path: str | os.PathLike[str] | None = None) -> ImageSet:
+    """3DShapes (Burgess and Kim 2018): a coloured solid in a room, with six factors.
+
+    The file has `images` and `labels`, whose values give the classes by their rank.
+    """
     import h5py
 
-    path = path or _find(SHAPES3D, "*.h5")
+    path = Path(path or _find(SHAPES3D, "*.h5"))
     try:
         with h5py.File(path, "r") as file:
             images, labels = file["images"], file["labels"][:]
@@ -82,9 +88,16 @@ def load_3dshapes(path: Path | None = None) -> ArrayImages:
     )
 
 
-def load_mpi3d(path: Path | None = None, variant: RemoteFile = MPI3D_REAL) -> ArrayImages:
-    """`images` alone for a whole grid; a subgrid adds `latents_classes`, seven to an image."""
-    file = NpzFile(path or _find(variant, f"{Path(variant.path).stem}_*.npz"))
+def load_mpi3d(
+    path: str | os.PathLike[str] | None = None, variant: Literal["real", "realistic", "toy"] = "real"
+) -> ImageSet:
+    """MPI3D (Gondal et al. 2019): a robot arm that carries an object, with seven factors.
+
+    The file has `images` alone for a whole grid; a subgrid adds `latents_classes`, seven to an image.
+    """
+    if variant not in MPI3D:
+        raise InputError(f"variant must be one of {', '.join(MPI3D)}, not {variant!r}")
+    file = NpzFile(Path(path or _find(MPI3D[variant], f"mpi3d_{variant}_*.npz")))
     count = next(iter(file.header("images").shape), 0)
     if "latents_classes" in file.headers:
         grid = FactorGrid.from_table(_MPI3D_FACTORS, file.read("latents_classes"), str(file.path))
@@ -97,9 +110,9 @@ def load_mpi3d(path: Path | None = None, variant: RemoteFile = MPI3D_REAL) -> Ar
     return ArrayImages(pixels, name, grid=grid, like=_COLOUR_BYTES, scan=False)
 
 
-def load_celeba(path: Path | None = None) -> ArrayImages:
-    """The aligned faces, each cut to its central square and shrunk to 64 x 64."""
-    path = path or fetch(CELEBA)
+def load_celeba(path: str | os.PathLike[str] | None = None) -> ImageSet:
+    """CelebA's aligned faces (Liu et al. 2015), each cut to its central square and shrunk to 64 x 64."""
+    path = Path(path or fetch(CELEBA))
     with picture_files(path) as files:
 
         def pieces() -> Iterator[bytes]:

@@ -9,25 +9,20 @@ import numpy as np
 from PIL import Image
 
 from pyro_models.data.images.arrays import ArrayImages, PixelFormat
-from pyro_models.data.images.image_set import shrunk
+from pyro_models.data.images.image_set import ImageSet, shrunk
 from pyro_models.data.images.npz import NpzFile
 from pyro_models.data.images.official import load_dsprites
 from pyro_models.data.images.pictures import decode_all, picture_files
 from pyro_models.errors import InputError
+from pyro_models.runtime.options import check_whole
 
 MAX_BYTES = 4 * 2**30
 """The most pixel data held in memory. An .npy file is memory-mapped and has no limit."""
 
 
-class PictureImages(ArrayImages):
-    """Decoded picture files: `names` has one entry per image, and `skipped` the unreadable files."""
-
-    names: list[str]
-    skipped: list[str]
-
-
-def read_images(path: str | os.PathLike[str], side: int = 64) -> ArrayImages:
+def read_images(path: str | os.PathLike[str], side: int = 64) -> ImageSet:
     """Read a folder or zip of pictures, shrunk to at most `side` pixels a side, or an .npy or .npz file."""
+    check_whole("side", side, 1)
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path} does not exist")
@@ -41,7 +36,7 @@ def read_images(path: str | os.PathLike[str], side: int = 64) -> ArrayImages:
     raise InputError(f"{path}: expected a folder of pictures, or a .zip, .npy or .npz file")
 
 
-def _read_pictures(path: Path, side: int) -> PictureImages:
+def _read_pictures(path: Path, side: int) -> ArrayImages:
     names: list[str] = []
     skipped: list[str] = []
     pictures = []
@@ -72,7 +67,7 @@ def _read_pictures(path: Path, side: int) -> PictureImages:
     for row in reversed(pixels):
         resized = Image.fromarray(pictures.pop()).resize((width, height), Image.Resampling.BILINEAR)
         row[:] = np.atleast_3d(np.asarray(resized.convert("RGB" if colour else "L")))
-    images = PictureImages(pixels, f"pictures in {path}", like=PixelFormat("uint8", 255, 3), scan=False)
+    images = ArrayImages(pixels, f"pictures in {path}", like=PixelFormat("uint8", 255, 3), scan=False)
     images.names, images.skipped = names, skipped
     return images
 
@@ -85,7 +80,7 @@ def _read_npy(path: Path) -> ArrayImages:
     return ArrayImages(pixels, f"the array in {path}")
 
 
-def _read_npz(path: Path) -> ArrayImages:
+def _read_npz(path: Path) -> ImageSet:
     file = NpzFile(path)
     if {"imgs", "latents_classes"} <= file.headers.keys():
         return load_dsprites(path)

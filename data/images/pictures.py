@@ -15,6 +15,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from pyro_models.data.images.arrays import BACKDROP
 from pyro_models.errors import InputError
+from pyro_models.runtime.names import printable
 
 # Pillow would hand PostScript to an interpreter, so the formats are listed.
 FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
@@ -36,11 +37,6 @@ def picture_files(path: Path) -> Iterator[list[PictureFile]]:
     with open_zip(path) as archive:
         members = [info for info in archive.infolist() if not info.is_dir()]
         yield _visible([PictureFile(info.filename, partial(archive.open, info)) for info in members])
-
-
-def printable(name: str) -> str:
-    """A file's name with any bytes that are not UTF-8 written as escapes, so that it can be shown."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def open_zip(path: Path) -> zipfile.ZipFile:

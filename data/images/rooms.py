@@ -21,7 +21,7 @@ Solid = Callable[[Tensor], Tensor]
 
 
 class Rooms(ImageSet):
-    """A cube, cylinder, ball or capsule in a walled yard, seen by a camera that circles it."""
+    """Generated rooms: a cube, cylinder, ball or capsule in a walled yard, with 3DShapes' six factors."""
 
     shape = (3, 64, 64)
     description = "generated rooms (not the 3DShapes images)"

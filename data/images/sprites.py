@@ -14,7 +14,7 @@ SQUARE, ELLIPSE, HEART = range(3)
 
 
 class Sprites(ImageSet):
-    """Every combination of the given classes, in dSprites' numbering; by default its whole grid."""
+    """Generated sprites: every combination of the given classes, by default dSprites' whole grid."""
 
     shape = (1, 64, 64)
     generated = True
@@ -48,12 +48,12 @@ class Sprites(ImageSet):
 
 
 def sprites_xy() -> Sprites:
-    """One ellipse at 32 x 32 positions."""
+    """Generated: one ellipse at 32 x 32 positions."""
     return Sprites(shapes=[ELLIPSE], scales=[5], orientations=[0])
 
 
 def sprites_orientation_y() -> Sprites:
-    """One heart at 32 heights, through half a turn in 20 steps: no two orientations look alike."""
+    """Generated: one heart at 32 heights, through half a turn in 20 steps."""
     return Sprites(shapes=[HEART], scales=[5], orientations=range(20), xs=[16])
 
 

@@ -21,7 +21,6 @@ from pyro_models.cli.npdv_parts import NAMES, build_part
 from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.clustering import NeighbourAgreement
 from pyro_models.data.dataset import Dataset
-from pyro_models.data.images.pictures import printable
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV, Schedule, presets
 from pyro_models.reports.maps import map_figure
@@ -33,6 +32,7 @@ from pyro_models.reports.pictures import PicturedDataset
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.distributed import writes
+from pyro_models.runtime.names import printable
 
 TABLES = ("points.csv", "clusters.csv")
 HEADLINES = {"knn_accuracy": "10-NN accuracy in the map", "ari": "ARI", "ami": "AMI"}

@@ -7,7 +7,7 @@ import torch
 
 from pyro_models.cli.npdv_options import table_options
 from pyro_models.cli.protovae_choices import DATASETS, choose_images
-from pyro_models.data.images import PictureImages, conform, shrunk
+from pyro_models.data.images.image_set import conform, shrunk
 from pyro_models.errors import InputError
 from pyro_models.protovae import ProtoVAE
 from pyro_models.protovae.evaluation import ACTIVE_KL
@@ -38,7 +38,7 @@ def read_latents(args: argparse.Namespace) -> PicturedDataset:
     used = np.flatnonzero(model.latent_kl_ > ACTIVE_KL)
     if vae.disco is not None or len(used) < 2:
         used = np.arange(len(model.latent_kl_))
-    names = images.names if isinstance(images, PictureImages) else None
+    names = images.names
     return PicturedDataset(
         args.dataset or args.input.absolute().stem,
         torch.cat(codes).numpy()[:, used],

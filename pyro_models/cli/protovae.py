@@ -29,7 +29,7 @@ METHODS = (
     "groupified-factor-vae",
     "disco",
 )
-PRESETS = ("paper", "literal", "cpu", "cpu-plain", "dsprites", "3dshapes", "mpi3d", "celeba")
+PRESETS = ("paper", "literal", "cpu", "dsprites", "3dshapes", "mpi3d", "celeba")
 FULL_SCORES_FROM = 40_000
 """A run of this many steps is worth the minutes that the full protocol takes."""
 GPU_SWITCHES = {
@@ -76,7 +76,10 @@ def _add_data_options(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(DATASETS)}; sprites* and rooms are generated and need no download",
     )
     source.add_argument(
-        "--input", type=Path, metavar="PATH", help="a folder or zip of pictures, .npy or .npz"
+        "--input",
+        type=Path,
+        metavar="PATH",
+        help="a folder or zip of pictures, or an array in an .npy or .npz file",
     )
 
 
@@ -87,7 +90,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         choices=METHODS,
         default="protovae",
         metavar="M",
-        help=f"{', '.join(METHODS)}; default: protovae",
+        help=f"the objective: {', '.join(METHODS)}; default: protovae",
     )
     parser.add_argument(
         "--preset",
@@ -95,24 +98,40 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         default="paper",
         metavar="P",
         help="paper (default: its settings for this data; needs a GPU), literal (the same, with the "
-        "equations as printed), cpu (a minute or two on a laptop), cpu-plain (the paper's design cut down, "
-        "with no aids), or the paper's for dsprites, 3dshapes, mpi3d or celeba",
+        "equations as printed), cpu (under a minute: small networks and the aids), "
+        "or the paper's for dsprites, 3dshapes, mpi3d or celeba",
     )
     add_run_options(parser)
 
     changes = parser.add_argument_group("changes to the preset")
-    changes.add_argument("--steps", type=whole_number(1), metavar="N", help="for disco: of each stage")
-    changes.add_argument("--latent-dim", type=whole_number(2), metavar="N")
-    changes.add_argument("--batch-size", type=whole_number(3), metavar="N")
-    changes.add_argument("--learning-rate", type=_not_negative, metavar="X")
-    changes.add_argument("--image-size", type=whole_number(4, 512), metavar="N", help="the longest side kept")
+    changes.add_argument(
+        "--steps", type=whole_number(1), metavar="N", help="training steps; with disco, of each stage"
+    )
+    changes.add_argument(
+        "--latent-dim",
+        type=whole_number(2),
+        metavar="N",
+        help="the number of latents; the cpu preset chooses it from the images",
+    )
+    changes.add_argument(
+        "--batch-size", type=whole_number(3), metavar="N", help="images a step, over all processes"
+    )
+    changes.add_argument(
+        "--learning-rate", type=_not_negative, metavar="X", help="Adam's, for all but the discriminator"
+    )
+    changes.add_argument(
+        "--image-size",
+        type=whole_number(4, 512),
+        metavar="N",
+        help="larger images are shrunk to this many pixels on their longer side",
+    )
     changes.add_argument(
         "--set",
         type=_assignment,
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="one of the method's own, such as alpha=20, lambda=5, beta=8 or detach_kl=false; repeatable",
+        help="a hyperparameter of the method, such as lambda=5, beta=8 or detach_kl=false; repeatable",
     )
     changes.add_argument(
         "--aid",
@@ -120,7 +139,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="for any method: anchor, anchor_share, rotations, cool_down or weight_decay; repeatable",
+        help="an aid to any method: pixel_weight, anchor, rotations, cool_down or weight_decay; repeatable",
     )
     changes.add_argument(
         "--pairs",
@@ -137,15 +156,20 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         "--resume", action="store_true", help="continue from the checkpoint in the output folder"
     )
     long.add_argument(
-        "--checkpoint-seconds", type=_not_negative, default=60.0, metavar="S", help="default: 60"
+        "--checkpoint-seconds",
+        type=_not_negative,
+        default=60.0,
+        metavar="S",
+        help="between checkpoints; default: 60",
     )
     long.add_argument(
-        "--score-every", type=whole_number(1), metavar="N", help="quick DCI and MIG every N steps"
+        "--score-every", type=whole_number(1), metavar="N", help="show the quick DCI and MIG every N steps"
     )
     long.add_argument(
         "--scores",
         choices=("quick", "full"),
-        help=f"full, the published protocol, takes minutes; default: full from {FULL_SCORES_FROM:,} steps",
+        help="the scoring protocol: full is the published one, and takes minutes; "
+        f"default: full from {FULL_SCORES_FROM:,} steps",
     )
 
     gpu = parser.add_argument_group("for a GPU", "None of these has run on one yet, so all are off.")
@@ -161,33 +185,57 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(handler=handler("protovae_run", "fit"))
 
 
+def _add_device_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", metavar="D", help="auto (default), cpu, cuda or cuda:N")
+
+
 def _add_score_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="DIR", help="the output folder of a fit, or its model/")
     _add_data_options(parser)
-    parser.add_argument("--scores", choices=("quick", "full"), default="full", help="default: full (minutes)")
     parser.add_argument(
-        "--seed", type=whole_number(0), default=0, metavar="N", help="of the sample; default: 0"
+        "--scores",
+        choices=("quick", "full"),
+        default="full",
+        help="the scoring protocol; default: full, the published one, which takes minutes",
     )
-    parser.add_argument("--device", default="auto", metavar="D")
+    parser.add_argument(
+        "--seed",
+        type=whole_number(0),
+        default=0,
+        metavar="N",
+        help="of the sample that is scored; default: 0",
+    )
+    _add_device_option(parser)
     parser.set_defaults(handler=handler("protovae_run", "score"))
 
 
 def _add_choose_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("models", type=Path, nargs="+", metavar="DIR", help="three or more fits' folders")
+    parser.add_argument(
+        "models", type=Path, nargs="+", metavar="DIR", help="the output folders of three or more fits"
+    )
     _add_data_options(parser)
-    parser.add_argument("--device", default="auto", metavar="D")
+    _add_device_option(parser)
     parser.set_defaults(handler=handler("protovae_run", "choose"))
 
 
 def _add_study_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", type=Path, metavar="FILE.toml", help="see configs/protovae/")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: runs/study")
-    parser.add_argument("--minutes", type=_not_negative, metavar="M", help="save and stop after this long")
     parser.add_argument(
-        "--seeds", type=whole_number(0), nargs="+", metavar="N", help="in place of the file's"
+        "config", type=Path, metavar="FILE.toml", help="the data sets, seeds, methods and settings"
     )
     parser.add_argument(
-        "--options", default="", metavar="TEXT", help="of `fit`, added to every run: --options='--steps 10'"
+        "--out", type=Path, metavar="DIR", help="output folder, which studies may share; default: runs/study"
+    )
+    parser.add_argument(
+        "--minutes", type=_not_negative, metavar="M", help="save and stop after this many minutes"
+    )
+    parser.add_argument(
+        "--seeds", type=whole_number(0), nargs="+", metavar="N", help="run these seeds in place of the file's"
+    )
+    parser.add_argument(
+        "--options",
+        default="",
+        metavar="TEXT",
+        help="options of `fit`, added to every run: --options='--steps 10'",
     )
     parser.add_argument(
         "--figures", action="store_true", help="also draw the paper's figures for each row's first seed"

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from pyro_models import protovae
 from pyro_models.data import images
-from pyro_models.data.images.official import MPI3D_REALISTIC, MPI3D_TOY
 from pyro_models.errors import InputError
 from pyro_models.protovae import Aids, DisCo, Objective, ProtoVAE, presets
 from pyro_models.protovae.evaluation import supervising_pairs
@@ -21,21 +20,18 @@ from pyro_models.protovae.presets import Preset
 class Dataset(NamedTuple):
     load: Callable[[], images.ImageSet]
     paper: Preset
-    cpu: Preset = presets.LAPTOP
-    cpu_plain: Preset = presets.CPU
 
 
-_TWO_FACTORS = (presets.TWO_FACTORS, presets.LAPTOP_TWO_FACTORS, presets.CPU_TWO_FACTORS)
 DATASETS = {
     "dsprites": Dataset(images.load_dsprites, presets.DSPRITES),
     "3dshapes": Dataset(images.load_3dshapes, presets.SHAPES3D),
     "mpi3d": Dataset(images.load_mpi3d, presets.MPI3D),
-    "mpi3d-realistic": Dataset(partial(images.load_mpi3d, variant=MPI3D_REALISTIC), presets.MPI3D),
-    "mpi3d-toy": Dataset(partial(images.load_mpi3d, variant=MPI3D_TOY), presets.MPI3D),
+    "mpi3d-realistic": Dataset(partial(images.load_mpi3d, variant="realistic"), presets.MPI3D),
+    "mpi3d-toy": Dataset(partial(images.load_mpi3d, variant="toy"), presets.MPI3D),
     "celeba": Dataset(images.load_celeba, presets.CELEBA),
     "sprites": Dataset(images.Sprites, presets.DSPRITES),
-    "sprites-xy": Dataset(images.sprites_xy, *_TWO_FACTORS),
-    "sprites-orientation-y": Dataset(images.sprites_orientation_y, *_TWO_FACTORS),
+    "sprites-xy": Dataset(images.sprites_xy, presets.TWO_FACTORS),
+    "sprites-orientation-y": Dataset(images.sprites_orientation_y, presets.TWO_FACTORS),
     "rooms": Dataset(images.Rooms, presets.SHAPES3D),
 }
 
@@ -95,8 +91,7 @@ def choose_stages(args: argparse.Namespace) -> tuple[ProtoVAE, DisCo | None]:
 def _choose_preset(args: argparse.Namespace) -> Preset:
     # Of the paper's data, photographs of faces are the nearest to a user's own pictures.
     dataset = DATASETS[args.dataset or "celeba"]
-    relative = {"paper": dataset.paper, "literal": dataset.paper.literal()}
-    relative |= {"cpu": dataset.cpu, "cpu-plain": dataset.cpu_plain}
+    relative = {"paper": dataset.paper, "literal": dataset.paper.literal(), "cpu": presets.CPU}
     return relative.get(args.preset) or DATASETS[args.preset].paper
 
 

@@ -10,13 +10,12 @@ from typing import Any
 
 import pandas as pd
 
-from pyro_models import metrics
 from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.cli.protovae import FULL_SCORES_FROM
 from pyro_models.cli.protovae_choices import choose_images, choose_pairs, choose_stages
-from pyro_models.data.images import ImageSet, PictureImages
-from pyro_models.data.images.pictures import printable
+from pyro_models.data.images import ImageSet
 from pyro_models.errors import InputError
+from pyro_models.metrics.disentanglement import FULL, QUICK, ScoringProtocol
 from pyro_models.protovae import Checkpoints, ProtoVAE
 from pyro_models.protovae.evaluation import evaluate, quick_monitor, rank_without_labels
 from pyro_models.reports.protovae_figures import FIGURES, save_figures
@@ -24,8 +23,9 @@ from pyro_models.reports.protovae_page import write_report
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.distributed import writes
+from pyro_models.runtime.names import printable
 
-PROTOCOLS = {"quick": metrics.QUICK, "full": metrics.FULL}
+PROTOCOLS = {"quick": QUICK, "full": FULL}
 
 
 def fit(args: argparse.Namespace) -> None:
@@ -91,7 +91,7 @@ def choose(args: argparse.Namespace) -> None:
     print(args.models[order[0]])
 
 
-def choose_protocol(args: argparse.Namespace, model: ProtoVAE) -> metrics.ScoringProtocol:
+def choose_protocol(args: argparse.Namespace, model: ProtoVAE) -> ScoringProtocol:
     return PROTOCOLS[args.scores or ("full" if model.max_steps >= FULL_SCORES_FROM else "quick")]
 
 
@@ -107,15 +107,13 @@ def _read(args: argparse.Namespace, model: ProtoVAE) -> ImageSet:
     return images
 
 
-def _scores(
-    model: ProtoVAE, images: ImageSet, protocol: metrics.ScoringProtocol, seed: int = 0
-) -> dict[str, Any]:
+def _scores(model: ProtoVAE, images: ImageSet, protocol: ScoringProtocol, seed: int = 0) -> dict[str, Any]:
     disco = model.networks_.disco
     return evaluate(model, images, protocol, seed) | {
         "data": images.description,
         "generated": images.generated,
         "images": len(images),
-        "skipped": images.skipped if isinstance(images, PictureImages) else [],
+        "skipped": list(images.skipped),
         "model_image_shape": model.networks_.sizes.image,
         "steps": model.max_steps,
         "settings": model.settings_ | ({"disco": asdict(disco.settings)} if disco else {}),
@@ -139,7 +137,7 @@ def _write(out: Path, model: ProtoVAE, images: ImageSet, results: dict[str, Any]
 
 def _write_codes(path: Path, model: ProtoVAE, images: ImageSet) -> None:
     codes = pd.DataFrame(model.transform(images)).add_prefix("z")
-    if isinstance(images, PictureImages):
+    if images.names:
         # "./" names the same file, and keeps a spreadsheet from reading "=a.png" as a formula.
         codes.index = [name if name[0].isalnum() else f"./{name}" for name in images.names]
     write_csv(codes.rename_axis("id").reset_index(), path)

@@ -18,11 +18,12 @@ from pyro_models.cli.protovae_run import choose_protocol
 from pyro_models.cli.protovae_study_config import StudyRun, read_study
 from pyro_models.data.images import ImageSet
 from pyro_models.errors import InputError, TrainingError
-from pyro_models.protovae import Checkpoints, ProtoVAE
+from pyro_models.protovae import Checkpoints, ProtoVAE, settings
 from pyro_models.protovae.evaluation import evaluate, grid_of
 from pyro_models.reports.protovae_figures import save_figures
 from pyro_models.reports.protovae_study import Row, planes_figure, scores_figure, study_table
 from pyro_models.runtime.distributed import world_size
+from pyro_models.runtime.resuming import changed_setting
 
 RESULT, TIMES = "result.json", "seconds.json"
 Load = Callable[[str], ImageSet]
@@ -99,7 +100,7 @@ def _recipe(run: StudyRun) -> dict[str, Any]:
     except InputError as error:
         raise InputError(f"method {run.method!r}, setting {run.setting!r}: {error}") from None
     rest = {"disco": disco and asdict(disco), "pairs": run.args.pairs, "bf16": run.args.bf16}
-    return model.describe() | rest | {"protocol": choose_protocol(run.args, model).name}
+    return settings.describe(model) | rest | {"protocol": choose_protocol(run.args, model).name}
 
 
 def _result(out: Path, run: StudyRun) -> dict[str, Any] | None:
@@ -107,9 +108,8 @@ def _result(out: Path, run: StudyRun) -> dict[str, Any] | None:
     if not path.exists():
         return None
     result = _json(path)
-    for name, value in recipe.items():
-        if (before := result.get("recipe", {}).get(name)) != value:
-            raise InputError(f"{path} was run with {name} {before}, not {value}; choose another --out")
+    if change := changed_setting(result.get("recipe", {}), recipe):
+        raise InputError(f"{path} is of another run: its {change}; choose another --out")
     return result
 
 

@@ -16,7 +16,10 @@ Result = TypeVar("Result", Tensor, tuple[Tensor, Tensor])
 
 @dataclass(frozen=True)
 class Acceleration:
-    """All are off by default, since none has run on a GPU. Only `bf16` changes more than the rounding."""
+    """Options that should make a fit quicker on a GPU.
+
+    All are off by default, since none has run on one. Only `bf16` changes more than the rounding.
+    """
 
     resident: bool = False
     """Keep all the images on the device, if they fit."""

@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 
 from pyro_models.errors import InputError
-from pyro_models.runtime.options import check_not_negative, check_whole
+from pyro_models.runtime.options import check_not_negative, check_positive, check_whole
 
 
 @dataclass(frozen=True)
 class Aids:
-    """All are off by default, as in the paper. docs/disentanglement.md measures them."""
+    """Help with optimisation for any objective. All are off by default, as in the paper."""
 
+    pixel_weight: float = 1.0
+    """Each pixel counts this many times. At 4, images of half the side weigh as much against the KL."""
     anchor: float = 0.0
-    """The weight that pulls the posterior means towards the images' spectral coordinates."""
-    anchor_share: float = 1.0
-    """The share of training after which that pull ends."""
+    """The weight that pulls the first latents towards the images' spectral coordinates, if there are any."""
     rotations: int = 0
     """How often, at even intervals, the latents are turned so that each moves few pixels."""
     cool_down: float = 0.0
@@ -23,10 +23,11 @@ class Aids:
 
     def __post_init__(self) -> None:
         check_whole("rotations", self.rotations, 0, 1000)
+        check_positive("pixel_weight", self.pixel_weight)
         for name, value in vars(self).items():
             check_not_negative(name, value)
-            if name in ("anchor_share", "cool_down") and value > 1:
-                raise InputError(f"{name} is a share of training, so at most 1, not {value!r}")
+        if self.cool_down > 1:
+            raise InputError(f"cool_down is a share of training, so at most 1, not {self.cool_down!r}")
 
     def rate(self, progress: float) -> float:
         """The multiple of the learning rate to use when this share of training is done."""

@@ -10,14 +10,14 @@ from pyro import poutine
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
-from pyro_models.data.images import conform
+from pyro_models.data.images.image_set import conform
 from pyro_models.errors import InputError
 from pyro_models.priors import Prior, StandardNormal
 from pyro_models.protovae.disco import DisCoNetworks
 from pyro_models.protovae.divergence import kl_per_latent
 from pyro_models.protovae.guide import AmortisedGuide, DiagonalGuide, PriorSitesGuide, VAEGuide
 from pyro_models.protovae.model import Batch, VAEModel, mean_images
-from pyro_models.protovae.networks import Centre, ConvDecoder, ConvEncoder, ConvTrunk
+from pyro_models.protovae.networks import Centre, Decoder, Encoder, Trunk
 from pyro_models.protovae.objective import Objective, Sizes
 from pyro_models.runtime.parts import Start
 
@@ -43,21 +43,28 @@ class _StandardNormal(StandardNormal):
 class Autoencoder(nn.Module):
     """Every network of a fit. The parts are copied, so the user's own objects are never trained."""
 
-    def __init__(self, sizes: Sizes, objective: Objective, parts: Parts, device: torch.device) -> None:
+    def __init__(
+        self,
+        sizes: Sizes,
+        objective: Objective,
+        parts: Parts,
+        device: torch.device,
+        components: int = MIXTURE_COMPONENTS,
+    ) -> None:
         super().__init__()
         if parts.encoder is not None and parts.guide is not None:
             raise InputError("give an encoder or a guide, not both: a guide brings its own encoder")
         own = deepcopy(parts)
 
         def build_decoder(inputs: int) -> nn.Module:
-            return own.decoder or ConvDecoder(sizes.image, inputs, sizes.architecture)
+            return own.decoder or Decoder(sizes.image, inputs, sizes.architecture)
 
-        local = own.guide or DiagonalGuide(own.encoder or ConvEncoder(*sizes))
+        local = own.guide or DiagonalGuide(own.encoder or Encoder(*sizes))
         prior = own.prior or _StandardNormal()
         if isinstance(prior, Prior):
-            prior.setup(_no_data(sizes.latent_dim, device))
+            prior.setup(_no_data(sizes.latent_dim, components, device))
         decoder = objective.decoder(build_decoder, sizes.latent_dim)
-        self.sizes = sizes
+        self.sizes, self.components = sizes, components
         self.model = VAEModel(prior, decoder, objective.penalty(sizes), local.posterior)
         self.disco: DisCoNetworks | None = None
         for module in (self.model, local):
@@ -118,15 +125,15 @@ class Autoencoder(nn.Module):
 def place(module: nn.Module, device: torch.device) -> nn.Module:
     """Move to `device`, with our own convolutions' weights channels-last, which is faster."""
     for part in module.to(device).modules():
-        if isinstance(part, ConvDecoder | ConvTrunk):
+        if isinstance(part, Decoder | Trunk):
             part.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return module
 
 
-def _no_data(latent_dim: int, device: torch.device) -> Start:
+def _no_data(latent_dim: int, components: int, device: torch.device) -> Start:
     """The sizes alone: a VAE has no latents before it is trained."""
     rows = torch.zeros(1, latent_dim, device=device)
-    return Start(rows, rows, rows, torch.ones_like(rows[0]), latent_dim, MIXTURE_COMPONENTS)
+    return Start(rows, rows, rows, torch.ones_like(rows[0]), latent_dim, components)
 
 
 def _whole(images: Tensor) -> Batch:

@@ -19,12 +19,12 @@ from pyro_models.protovae.objective import Objective, Sizes
 
 @dataclass(frozen=True)
 class PlainVAE(Objective):
-    """The ELBO alone (Kingma and Welling 2014)."""
+    """The plain VAE: the ELBO alone (Kingma and Welling 2014)."""
 
 
 @dataclass(frozen=True)
 class BetaVAE(Objective):
-    """beta KL in place of the KL (Higgins et al. 2017)."""
+    """The beta-VAE: beta KL in place of the KL (Higgins et al. 2017)."""
 
     beta: float = 4.0
 
@@ -34,7 +34,7 @@ class BetaVAE(Objective):
 
 @dataclass(frozen=True)
 class AnnealedVAE(Objective):
-    """gamma |KL - C| in place of the KL; C rises during the first third (Burgess et al. 2018)."""
+    """The annealed VAE: gamma |KL - C| for the KL, with C rising in the first third (Burgess et al. 2018)."""
 
     scheduled: ClassVar[bool] = True
 
@@ -48,7 +48,7 @@ class AnnealedVAE(Objective):
 
 @dataclass(frozen=True)
 class BetaTCVAE(Objective):
-    """(beta - 1) times the total correlation, estimated within the batch (Chen et al. 2018)."""
+    """The beta-TCVAE: (beta - 1) times the total correlation within the batch (Chen et al. 2018)."""
 
     beta: float = 6.0
 
@@ -72,7 +72,7 @@ def batch_total_correlation(posteriors: Normal, z: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class FactorVAE(Objective):
-    """gamma times the total correlation, estimated by a discriminator (Kim and Mnih 2018)."""
+    """FactorVAE: gamma times the total correlation, estimated by a discriminator (Kim and Mnih 2018)."""
 
     gamma: float = 20.0
     discriminator_learning_rate: float = 1e-4

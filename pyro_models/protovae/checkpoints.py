@@ -14,6 +14,7 @@ from pyro_models.errors import InputError, TrainingError
 from pyro_models.protovae.plans import Plan
 from pyro_models.runtime.history import History
 from pyro_models.runtime.optimisers import optimiser_tensors, restore_optimisers
+from pyro_models.runtime.resuming import check_resumable
 from pyro_models.runtime.storage import load_folder, prefixed, save_folder, under
 
 _KIND = "ProtoVAE checkpoint"
@@ -32,7 +33,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """Where a stage saves, every `seconds`, on Ctrl-C or SIGTERM, and at its end."""
+    """Where a fit saves its state: every `seconds`, on Ctrl-C or SIGTERM, and at its end."""
 
     folder: str | os.PathLike[str]
     resume: bool = False
@@ -63,9 +64,7 @@ class Checkpoints:
             warnings.warn(f"no checkpoint in {self.folder}, so this stage starts at step 0", stacklevel=2)
             return fresh
         saved, _, tensors = self._load()
-        for name, value in fresh.settings.items():
-            if (before := saved.settings.get(name)) != value:
-                raise InputError(f"cannot resume {self.folder}: its {name} was {before}, and is now {value}")
+        check_resumable(self.folder, saved.settings, fresh.settings)
         if saved.step > plan.steps:
             raise InputError(f"cannot resume {self.folder}: it is at step {saved.step}, past {plan.steps}")
         _restore(plan, tensors)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pyro_models.protovae.model import mean_images
-from pyro_models.protovae.networks import ConvTrunk
+from pyro_models.protovae.networks import Trunk
 from pyro_models.protovae.objective import Sizes
 from pyro_models.runtime.options import check_not_negative, check_whole
 
@@ -20,7 +20,10 @@ SAME_DIRECTION = 0.95
 
 @dataclass(frozen=True)
 class DisCo:
-    """The settings of the second stage. There are as many directions and outputs as latents."""
+    """The settings of DisCo, the second stage that `ProtoVAE.fit_disco` trains.
+
+    There are as many directions and outputs as latents.
+    """
 
     steps: int = 70_000
     queries: int = 32
@@ -44,7 +47,7 @@ class DisCoNetworks(nn.Module):
         self.settings = settings
         dim, hidden = sizes.latent_dim, sizes.architecture.hidden
         self.raw_directions = nn.Parameter(nn.init.orthogonal_(torch.empty(dim, dim)))
-        trunk = ConvTrunk(sizes.image, sizes.architecture.encoder_widths, sizes.architecture)
+        trunk = Trunk(sizes.image, sizes.architecture.encoder_widths, sizes.architecture)
         self.encoder = nn.Sequential(trunk, nn.Linear(hidden, dim))
         self.register_buffer("to_latents", torch.zeros(dim + 1, dim))
 

@@ -5,7 +5,7 @@ import os
 import warnings
 from copy import deepcopy
 from dataclasses import asdict
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -14,15 +14,17 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from pyro_models.data.images import ArrayImages, ImageSet, PixelFormat, Shape, conform, shrunk
+from pyro_models.data.images import ImageSet
+from pyro_models.data.images.arrays import ArrayImages, PixelFormat
+from pyro_models.data.images.image_set import Shape, conform, shrunk
 from pyro_models.errors import InputError
 from pyro_models.protovae import settings
 from pyro_models.protovae.acceleration import Acceleration
 from pyro_models.protovae.aids import Aids
-from pyro_models.protovae.autoencoder import Autoencoder, Parts, place
+from pyro_models.protovae.autoencoder import MIXTURE_COMPONENTS, Autoencoder, Parts, place
 from pyro_models.protovae.checkpoints import Checkpoints
 from pyro_models.protovae.disco import DisCo, DisCoNetworks
-from pyro_models.protovae.guidance import describe_pairs, guidance_for
+from pyro_models.protovae.guidance import Landmarks, describe_pairs, guidance_for
 from pyro_models.protovae.guide import AmortisedGuide, VAEGuide
 from pyro_models.protovae.interventions import MIN_BATCH
 from pyro_models.protovae.minibatches import Minibatches, fingerprint, some_indices
@@ -30,7 +32,6 @@ from pyro_models.protovae.model import VAEModel
 from pyro_models.protovae.networks import Architecture
 from pyro_models.protovae.objective import Objective, Sizes
 from pyro_models.protovae.plans import DisCoPlan, VAEPlan
-from pyro_models.protovae.prototypical import Prototypical
 from pyro_models.protovae.stages import vae_stage
 from pyro_models.protovae.trainer import Monitor, Trainer
 from pyro_models.runtime.devices import resolve_device
@@ -49,18 +50,19 @@ SIZES = "batch_size (--batch-size), or else image_size (--image-size) or latent_
 class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Learn a code for images in which each latent follows one factor of variation, without labels.
 
-    The defaults are the paper's for dSprites, and need a GPU; `presets.LAPTOP.estimator()` does not.
+    The defaults are the paper's for dSprites, and need a GPU; `presets.cpu()` does not.
+    `latent_dim="auto"` takes the few latents that a chart of the images needs, or 12 if none fits.
     Images larger than `image_size` a side are shrunk in proportion. `objective` is `Prototypical()`
     unless a baseline is given. docs/protovae.md says what an `encoder`, `decoder`, `prior` or `guide`
     of your own must do, and what `acceleration` offers on a GPU. Under torchrun, all ranks call `fit`.
 
-    After `fit`: `model_` and `guide_` (the Pyro program), `latent_kl_` (d,), `history_`, and
-    `monitored_`, which holds what a `Monitor` returned.
+    After `fit`: `model_` and `guide_` (the Pyro program), `latent_dim_`, `latent_kl_` (d,), `history_`,
+    and `monitored_`, which holds what a `Monitor` returned.
     """
 
     def __init__(
         self,
-        latent_dim: int = 10,
+        latent_dim: int | Literal["auto"] = 10,
         max_steps: int = 288_000,
         *,
         objective: Objective | None = None,
@@ -101,20 +103,31 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         data = images if isinstance(images, ImageSet) else ArrayImages(images)
         if len(data) < MIN_BATCH:
             raise InputError(f"training needs at least {MIN_BATCH} images, and there are {len(data)}")
-        vae = self._build(data.shape)
+        self._check()
+        aids, device = self.aids or Aids(), resolve_device(self.device)
+        shape = shrunk(data.shape, int(self.image_size))
+        landmarks: Landmarks | None
+        if self.latent_dim == "auto":
+            landmarks = Landmarks(data, shape, MAX_LATENTS, device)
+            dim = landmarks.latent_dim()
+        else:
+            dim = int(self.latent_dim)
+            landmarks = Landmarks(data, shape, dim, device) if aids.anchor else None
+        vae = self._build(shape, dim)
         sample = _sample(data, vae)
         if (sample == sample[0]).all():
             message = f"all {len(sample)} images that were checked are identical"
             warnings.warn(f"{message}, so there is no code to learn", stacklevel=2)
         vae.centre_on(sample)
-        aids = self.aids or Aids()
-        guidance = guidance_for(data, vae, aids, pairs)
-        described = self.describe() | {"pairs": describe_pairs(pairs)}
+        guidance = guidance_for(data, shape, aids, pairs, landmarks)
+        described = settings.describe(self) | {"pairs": describe_pairs(pairs)}
         decisive = {name: value for name, value in described.items() if name != "max_steps"}
-        seed, device = self.random_state, vae.device
-        with vae_stage(self.acceleration, self._choices()[0], device, bool(guidance)) as runner:
+        seed = self.random_state
+        with vae_stage(
+            self.acceleration, settings.options_of(self)["objective"], device, bool(guidance)
+        ) as runner:
             options = runner.options
-            batches = Minibatches(data, vae.sizes.image, self.batch_size, seed, device, options.resident)
+            batches = Minibatches(data, shape, self.batch_size, seed, device, options.resident)
             plan = VAEPlan(vae, batches, int(self.max_steps), self.learning_rate, runner, aids, guidance)
             trainer = Trainer(vae, seed, self.verbose, checkpoints, monitor, runner.ranks, options.read_every)
             run = trainer.train(plan, "Training", {"data": fingerprint(data), **decisive})
@@ -171,31 +184,41 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self.pixel_format_.arrange(images).numpy()
 
     @property
+    def latent_dim_(self) -> int:
+        """The number of latents."""
+        return self.networks_.sizes.latent_dim
+
+    @property
     def model_(self) -> VAEModel:
+        """The Pyro model, which takes a `Batch`."""
         return self.networks_.model
 
     @property
     def guide_(self) -> VAEGuide:
+        """The Pyro guide, which takes a `Batch`."""
         return self.networks_.guide
 
-    def describe(self) -> dict[str, Any]:
-        """The options that decide a fit, as JSON."""
-        return settings.describe(self.get_params(deep=False), *self._choices())
-
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Under torchrun only rank 0 writes."""
+        """Write the weights and every setting to a folder. Under torchrun only rank 0 writes."""
         check_is_fitted(self)
-        disco = self.networks_.disco
+        vae, disco = self.networks_, self.networks_.disco
         config = {
             "settings": self.settings_,
+            "networks": {
+                "image": vae.sizes.image,
+                "latent_dim": self.latent_dim_,
+                "components": vae.components,
+            },
             "disco": None if disco is None else asdict(disco.settings),
             "input_shape": self.input_shape_,
             "pixel_format": asdict(self.pixel_format_),
             "latent_kl": self.latent_kl_.tolist(),
-            "histories": [self.history_, self.monitored_, self.disco_history_],
+            "history": self.history_,
+            "monitored": self.monitored_,
+            "disco_history": self.disco_history_,
         }
         if writes():
-            save_folder(folder, "ProtoVAE", config, self.networks_.state_dict())
+            save_folder(folder, "ProtoVAE", config, vae.state_dict())
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], device: str | torch.device = "auto", **own: Any) -> Self:
@@ -206,8 +229,10 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             self.settings_, self.input_shape_ = config["settings"], tuple(config["input_shape"])
             self.pixel_format_ = PixelFormat(**config["pixel_format"])
             self.latent_kl_ = np.array(config["latent_kl"], dtype=np.float32)
-            self.history_, self.monitored_, self.disco_history_ = config["histories"]
-            self.networks_ = self._build(self.input_shape_)
+            self.history_, self.monitored_ = config["history"], config["monitored"]
+            self.disco_history_, sizes = config["disco_history"], config["networks"]
+            self._check()
+            self.networks_ = self._build(tuple(sizes["image"]), sizes["latent_dim"], sizes["components"])
             if config["disco"]:
                 self._add_disco(self.networks_, DisCo(**config["disco"]))
             self.networks_.load_state_dict(weights)
@@ -215,11 +240,9 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"{folder} does not describe a model that can be built: {error!r}") from None
         return self
 
-    def _choices(self) -> tuple[Objective, Architecture]:
-        return self.objective or Prototypical(), self.architecture or Architecture()
-
-    def _build(self, shape: Shape) -> Autoencoder:
-        check_whole("latent_dim", self.latent_dim, 1, MAX_LATENTS)
+    def _check(self) -> None:
+        if self.latent_dim != "auto":
+            check_whole("latent_dim", self.latent_dim, 1, MAX_LATENTS)
         check_whole("max_steps", self.max_steps, 1)
         check_whole("batch_size", self.batch_size, MIN_BATCH, MAX_BATCH)
         check_whole("image_size", self.image_size, 1, MAX_SIDE)
@@ -230,11 +253,13 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for name, kind in (dict.fromkeys(Parts._fields, nn.Module) | kinds).items():
             if not isinstance(value := getattr(self, name), kind | None):
                 raise InputError(f"{name} must be an instance of {kind.__name__} or None, not {value!r}")
-        (objective, architecture), device = self._choices(), resolve_device(self.device)
-        sizes = Sizes(shrunk(shape, int(self.image_size)), int(self.latent_dim), architecture)
+
+    def _build(self, shape: Shape, dim: int, components: int = MIXTURE_COMPONENTS) -> Autoencoder:
+        options, device = settings.options_of(self), resolve_device(self.device)
+        sizes = Sizes(shape, dim, options["architecture"])
         parts = Parts(self.encoder, self.decoder, self.prior, self.guide)
         with seeded(int(self.random_state), device):
-            return Autoencoder(sizes, objective, parts, device)
+            return Autoencoder(sizes, options["objective"], parts, device, components)
 
     def _add_disco(self, vae: Autoencoder, disco: DisCo) -> DisCoNetworks:
         with seeded(int(self.random_state), vae.device):

@@ -1,18 +1,20 @@
 """Scoring a fit against a set's true factors. Nothing in training imports this."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 from torch.nn import functional
 
-from pyro_models import metrics
-from pyro_models.data.images import FactorGrid, ImageSet, conform
+from pyro_models.data.images import FactorGrid, ImageSet
+from pyro_models.data.images.image_set import conform
 from pyro_models.errors import InputError
-from pyro_models.metrics.disentanglement import Encode
-from pyro_models.metrics.predictors import QUICK_TEST, QUICK_TRAIN
+from pyro_models.metrics import mig, udr
+from pyro_models.metrics.disentanglement import FULL, Encode, ScoringProtocol, sample_codes, score_encoder
+from pyro_models.metrics.predictors import QUICK_TEST, QUICK_TRAIN, quick_dci
 from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.estimator import ProtoVAE
 from pyro_models.protovae.minibatches import some_indices
@@ -23,12 +25,12 @@ ACTIVE_KL = 0.1
 
 
 def evaluate(
-    model: ProtoVAE, images: ImageSet, protocol: metrics.ScoringProtocol = metrics.FULL, seed: int = 0
+    model: ProtoVAE, images: ImageSet, protocol: ScoringProtocol = FULL, seed: int = 0
 ) -> dict[str, Any]:
     """Reconstruction errors, and the disentanglement scores if `images` has known factors."""
     scores: dict[str, Any] = {"samples": {}}
     if images.grid is not None:
-        scores = metrics.score_encoder(encoder_of(model.networks_, images), images.grid.sizes, protocol, seed)
+        scores = score_encoder(encoder_of(model.networks_, images), images.grid.sizes, protocol, seed)
     errors = reconstruction_errors(model.networks_, images)
     samples = scores.pop("samples") | {"reconstruction": len(errors)}
     return scores | {
@@ -44,9 +46,11 @@ def quick_monitor(images: ImageSet, steps: int) -> Monitor:
     """The quick DCI and the MIG of 3,000 points, every `steps` steps."""
     sizes = grid_of(images).sizes
 
-    def score(vae: Autoencoder) -> dict[str, float]:
-        points = metrics.sample_codes(encoder_of(vae, images), sizes, QUICK_TRAIN + QUICK_TEST)
-        return {"quick_dci": metrics.quick_dci(*points).disentanglement, "quick_mig": metrics.mig(*points)}
+    def score(codes: Callable[[Tensor], Tensor]) -> dict[str, float]:
+        points = sample_codes(
+            _by_factors(codes, images, torch.device("cpu")), sizes, QUICK_TRAIN + QUICK_TEST
+        )
+        return {"quick_dci": quick_dci(*points).disentanglement, "quick_mig": mig(*points)}
 
     return Monitor(steps, score)
 
@@ -73,7 +77,7 @@ def rank_without_labels(models: Sequence[ProtoVAE], images: ImageSet) -> NDArray
             torch.cat([vae.latents(piece) for piece in images.batches(vae.device, rows)]).cpu().numpy()
             for vae in (model.networks_ for model in models)
         ]
-    return metrics.udr(codes, [model.latent_kl_ for model in models])
+    return udr(codes, [model.latent_kl_ for model in models])
 
 
 def grid_of(images: ImageSet) -> FactorGrid:
@@ -84,12 +88,16 @@ def grid_of(images: ImageSet) -> FactorGrid:
 
 def encoder_of(vae: Autoencoder, images: ImageSet) -> Encode:
     """The function from factor classes to codes that the metrics take."""
+    return _by_factors(vae.codes, images, vae.device)
+
+
+def _by_factors(codes: Callable[[Tensor], Tensor], images: ImageSet, device: torch.device) -> Encode:
     grid = grid_of(images)
 
     @torch.no_grad()
     def encode(factors: NDArray[np.int64]) -> NDArray[np.float32]:
-        pieces = images.batches(vae.device, grid.index(factors))
-        return torch.cat([vae.codes(piece) for piece in pieces]).cpu().numpy()
+        pieces = images.batches(device, grid.index(factors))
+        return torch.cat([codes(piece) for piece in pieces]).cpu().numpy()
 
     return encode
 

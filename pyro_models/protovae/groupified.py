@@ -18,6 +18,8 @@ RADIUS, PERIOD = 30.0, 10.0
 
 @dataclass(frozen=True)
 class GroupifiedFactorVAE(FactorVAE):
+    """FactorVAE with latents on circles, where shifts must act as a group (Yang et al. 2021)."""
+
     scheduled: ClassVar[bool] = True
 
     weight: float = 1.0

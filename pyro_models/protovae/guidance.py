@@ -11,33 +11,46 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from pyro_models.data.images import ImageSet, Shape, conform
+from pyro_models.data.images import ImageSet
+from pyro_models.data.images.image_set import Shape, conform
 from pyro_models.errors import InputError
 from pyro_models.protovae.aids import Aids
-from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.minibatches import some_indices
 from pyro_models.protovae.model import VAEPass
-from pyro_models.protovae.spectral import spectral_coordinates
+from pyro_models.protovae.spectral import spectral_chart
 
 LANDMARKS = 2048
+WHOLE_CHART, UNCHARTED_LATENTS = 0.1, 12
+"""A chart that leaves less than this share unexplained has a coordinate for every factor."""
+
+
+class Landmarks:
+    """Up to 2,048 of the images, and their spectral chart of at most `dim` coordinates."""
+
+    def __init__(self, images: ImageSet, shape: Shape, dim: int, device: torch.device) -> None:
+        self.images = _read(images, some_indices(images, LANDMARKS), shape, device)
+        self.chart = spectral_chart(self.images, dim)
+
+    def latent_dim(self) -> int:
+        """What `latent_dim="auto"` stands for."""
+        coordinates, unexplained = self.chart
+        return max(2, coordinates.shape[1]) if unexplained < WHOLE_CHART else UNCHARTED_LATENTS
 
 
 class Anchors:
-    """The first latents of up to 2,048 images are pulled towards their spectral coordinates."""
+    """The landmarks' first latents are pulled towards their spectral coordinates."""
 
-    def __init__(self, images: ImageSet, shape: Shape, dim: int, aids: Aids, device: torch.device) -> None:
-        self.aids = aids
-        self.images = _read(images, some_indices(images, LANDMARKS), shape, device)
-        uniform = torch.as_tensor(spectral_coordinates(self.images, dim), device=device)
+    def __init__(self, landmarks: Landmarks, weight: float) -> None:
+        self.weight, self.images = weight, landmarks.images
+        uniform = torch.as_tensor(landmarks.chart.coordinates, device=self.images.device)
         self.targets = 12**0.5 * (uniform.float() - 0.5)  # with the prior's mean and variance
 
     def __call__(self, vae: VAEPass) -> None:
-        error = vae.z.new_zeros(())
-        if vae.progress < self.aids.anchor_share and (count := self.targets.shape[1]):
-            rows = torch.randint(len(self.images), (len(vae.z),), device=vae.z.device)
-            means = vae.model.encode(self.images[rows]).mean[:, :count]
-            error = (means - self.targets[rows]).square().sum(1).mean()
-        pyro.factor("anchor", -self.aids.anchor * error)
+        rows = torch.randint(len(self.images), (len(vae.z),), device=vae.z.device)
+        posterior, count = vae.model.encode(self.images[rows]), self.targets.shape[1]
+        # The expected squared error of a draw. Were only the means held, the decoder could ignore them.
+        errors = (posterior.mean[:, :count] - self.targets[rows]).square() + posterior.variance[:, :count]
+        pyro.factor("anchor", -self.weight * errors.sum(1).mean())
 
 
 class KnownPairs:
@@ -47,8 +60,8 @@ class KnownPairs:
     be the one whose posteriors lie furthest apart.
     """
 
-    def __init__(self, images: ImageSet, shape: Shape, pairs: ArrayLike) -> None:
-        self.images, self.shape = images, shape
+    def __init__(self, images: ImageSet, shape: Shape, pairs: ArrayLike, weight: float = 1.0) -> None:
+        self.images, self.shape, self.weight = images, shape, weight
         self.pairs = _checked(np.asarray(pairs), len(images))
 
     def __call__(self, vae: VAEPass) -> None:
@@ -59,15 +72,18 @@ class KnownPairs:
         # Rolling by half the length puts each image's partner in its place.
         logits = vae.model.decoder(exchange(posterior.rsample(), posterior.mean, posterior.variance))
         error = binary_cross_entropy_with_logits(logits, images.roll(len(rows), 0), reduction="sum")
-        pyro.factor("known_pairs", -error / len(images))
+        pyro.factor("known_pairs", -self.weight * error / len(images))
 
 
 def guidance_for(
-    images: ImageSet, vae: Autoencoder, aids: Aids, pairs: ArrayLike | None
+    images: ImageSet, shape: Shape, aids: Aids, pairs: ArrayLike | None, landmarks: Landmarks | None
 ) -> list[Callable[[VAEPass], None]]:
-    shape, dim, _ = vae.sizes
-    known = [] if pairs is None else [KnownPairs(images, shape, pairs)]
-    return [*known, Anchors(images, shape, dim, aids, vae.device)] if aids.anchor else [*known]
+    terms: list[Callable[[VAEPass], None]] = []
+    if pairs is not None:
+        terms.append(KnownPairs(images, shape, pairs, aids.pixel_weight))
+    if aids.anchor and landmarks and landmarks.chart.coordinates.size:
+        terms.append(Anchors(landmarks, aids.anchor))
+    return terms
 
 
 def describe_pairs(pairs: ArrayLike | None) -> str | None:

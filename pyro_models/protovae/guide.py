@@ -18,7 +18,7 @@ from pyro_models.protovae.model import Batch
 
 
 class AmortisedGuide(nn.Module, ABC):
-    """A guide of your own subclasses this and writes `posterior`."""
+    """The base class of ProtoVAE's guides. A subclass writes `posterior`."""
 
     @abstractmethod
     def posterior(self, images: Tensor) -> Distribution:

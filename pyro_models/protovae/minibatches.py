@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyro_models.data.images import ImageSet, Shape, conform
+from pyro_models.data.images import ImageSet
+from pyro_models.data.images.image_set import Shape, conform
 
 RESIDENT_PIXELS = 2**23
 """A set of up to this many values is always resized once and kept on the device."""

@@ -17,7 +17,7 @@ from pyro_models.protovae.divergence import kl_per_image, kl_per_latent
 
 @dataclass(frozen=True)
 class Batch:
-    """The argument of model and guide: `images` (B, C, H, W) are those at `indices` of `total`."""
+    """The argument of ProtoVAE's model and guide: `images` (B, C, H, W) are those at `indices` of `total`."""
 
     images: Tensor
     indices: Tensor
@@ -28,6 +28,8 @@ class Batch:
     """Calls a network: in training perhaps compiled, in bfloat16, or shared among processes."""
     guidance: Sequence[Callable[["VAEPass"], None]] = ()
     """Further terms, which bring images of their own."""
+    pixel_weight: float = 1.0
+    """How many times each pixel counts."""
 
     def plate(self) -> pyro.plate:
         device = str(self.indices.device)
@@ -52,7 +54,9 @@ class VAEModel(nn.Module):
             z = pyro.sample("z", prior)
             logits = batch.run(self.decoder, z)
             # Grey levels are scored by cross-entropy, as in the paper, though not in Bernoulli's support.
-            pyro.sample("x", dist.Bernoulli(logits=logits, validate_args=False).to_event(3), obs=batch.images)
+            pixels = dist.Bernoulli(logits=logits, validate_args=False).to_event(3)
+            with poutine.scale(scale=batch.pixel_weight):
+                pyro.sample("x", pixels, obs=batch.images)
 
         # Each penalty is a mean over the batch, so it is scaled to the data set as the plate's sites are.
         with poutine.scale(scale=batch.total):
@@ -65,7 +69,11 @@ class VAEModel(nn.Module):
 
 @dataclass(frozen=True)
 class VAEPass:
-    """One batch's way through the VAE: all that a penalty may use."""
+    """One batch's way through the VAE, which `Objective.factors` is given.
+
+    `z` (B, d) is drawn from `posterior`, `logits` are its decoding, and `progress` is the share of training
+    done.
+    """
 
     model: VAEModel
     prior: Distribution

@@ -1,4 +1,4 @@
-"""The convolutional networks of the paper's table 2, for images of any size."""
+"""The networks of the paper's table 2 for images of any size, and dense ones for a CPU."""
 
 import math
 from dataclasses import dataclass
@@ -8,19 +8,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pyro_models.data.images.image_set import Shape
+from pyro_models.errors import InputError
 from pyro_models.runtime.options import check_whole
-
-Shape = tuple[int, int, int]
-"""Channels, height, width."""
 
 LEAK = 0.2
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """Layer widths. The defaults are the paper's. Every convolution halves or doubles the image's sides.
+    """The widths of the networks' layers. The defaults are the paper's.
 
-    A network whose widths are empty has a second dense layer in place of convolutions.
+    Every convolution halves or doubles the image's sides. A network whose widths are empty has a second
+    dense layer in their place.
     """
 
     encoder_widths: tuple[int, ...] = (32, 32, 64, 64)
@@ -29,12 +29,14 @@ class Architecture:
     pair_widths: tuple[int, ...] = (32, 32, 64, 64)
     hidden: int = 128
     discriminator_widths: tuple[int, ...] = (1000,) * 6
-    patch: int = 1
-    """The convolutions treat each square of this side as one pixel with more channels, which is cheaper."""
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            for width in value if isinstance(value, tuple | list) else [value]:
+        check_whole("hidden", self.hidden, 1)
+        for name in ("encoder_widths", "decoder_widths", "pair_widths", "discriminator_widths"):
+            if not isinstance(widths := getattr(self, name), tuple | list):
+                raise InputError(f"{name} must be a tuple with a width for each layer, not {widths!r}")
+            object.__setattr__(self, name, tuple(widths))
+            for width in widths:
                 check_whole(name, width, 1)
         check_whole("the number of discriminator_widths", len(self.discriminator_widths), 1)
 
@@ -49,12 +51,12 @@ class Centre(nn.Module):
         self.register_buffer("image", torch.full(shape, 0.5))
 
 
-class ConvEncoder(nn.Module):
+class Encoder(nn.Module):
     """q_phi: images (B, C, H, W) to the mean and standard deviation of their latents, each (B, d)."""
 
     def __init__(self, shape: Shape, latent_dim: int, architecture: Architecture) -> None:
         super().__init__()
-        self.trunk = ConvTrunk(shape, architecture.encoder_widths, architecture)
+        self.trunk = Trunk(shape, architecture.encoder_widths, architecture)
         self.head = nn.Linear(architecture.hidden, 2 * latent_dim)
         self.centre = None if architecture.encoder_widths else Centre(shape)
 
@@ -64,17 +66,16 @@ class ConvEncoder(nn.Module):
         return loc, (log_variance / 2).exp()
 
 
-class ConvDecoder(nn.Module):
+class Decoder(nn.Module):
     """p_theta: latents (..., d) to each pixel's Bernoulli logit (..., C, H, W)."""
 
     def __init__(self, shape: Shape, latent_dim: int, architecture: Architecture) -> None:
         super().__init__()
-        widths, hidden, patch = architecture.decoder_widths, architecture.hidden, architecture.patch
+        widths, hidden = architecture.decoder_widths, architecture.hidden
         self.shape, self.centre = shape, None if widths else Centre(shape)
-        widths = (*widths, shape[0] * patch**2)
-        stride = patch * 2 ** (len(widths) - 1)
+        widths = (*widths, shape[0])
+        stride = 2 ** (len(widths) - 1)
         coarse = (widths[0], *_coarse_size(shape, stride))
-        self.patch = patch
         self.crops = any(side % stride for side in shape[1:])
         layers = [nn.Linear(latent_dim, hidden), _leaky()]
         if architecture.decoder_widths:
@@ -85,7 +86,7 @@ class ConvDecoder(nn.Module):
         upsample: list[nn.Module] = []
         for wide, narrow in pairwise(widths):
             upsample += [nn.ConvTranspose2d(wide, narrow, 4, stride=2, padding=1), _leaky()]
-        self.upsample = nn.Sequential(*upsample[:-1], nn.PixelShuffle(patch) if patch > 1 else nn.Identity())
+        self.upsample = nn.Sequential(*upsample[:-1])
 
     def forward(self, z: Tensor) -> Tensor:
         coarse = self.dense(z.reshape(-1, z.shape[-1]))
@@ -102,7 +103,7 @@ class PairNetwork(nn.Module):
     def __init__(self, shape: Shape, latent_dim: int, embedding_dim: int, architecture: Architecture) -> None:
         super().__init__()
         channels, height, width = shape
-        self.trunk = ConvTrunk((2 * channels, height, width), architecture.pair_widths, architecture)
+        self.trunk = Trunk((2 * channels, height, width), architecture.pair_widths, architecture)
         self.embedding = nn.Linear(architecture.hidden, embedding_dim)
         self.change = nn.Linear(architecture.hidden, latent_dim)
 
@@ -115,18 +116,17 @@ class PairNetwork(nn.Module):
         return self.embedding(features), self.change(features)
 
 
-class ConvTrunk(nn.Module):
-    """Strided convolutions and one dense layer. Images are padded to sides that halve evenly."""
+class Trunk(nn.Module):
+    """Strided convolutions, if any, and dense layers. Images are padded to sides that halve evenly."""
 
     def __init__(self, shape: Shape, widths: tuple[int, ...], architecture: Architecture) -> None:
         super().__init__()
         channels, height, width = shape
-        hidden, patch = architecture.hidden, architecture.patch
-        stride = patch * 2 ** len(widths)
+        hidden, stride = architecture.hidden, 2 ** len(widths)
         rows, columns = _coarse_size(shape, stride)
-        self.patch, self.padding = patch, (0, columns * stride - width, 0, rows * stride - height)
-        self.layers = nn.Sequential(nn.PixelUnshuffle(patch) if patch > 1 else nn.Identity())
-        depths = (channels * patch**2, *widths)
+        self.padding = (0, columns * stride - width, 0, rows * stride - height)
+        self.layers = nn.Sequential()
+        depths = (channels, *widths)
         for narrow, wide in pairwise(depths):
             self.layers.extend([nn.Conv2d(narrow, wide, 4, stride=2, padding=1), _leaky()])
         self.layers.extend([nn.Flatten(), nn.Linear(depths[-1] * rows * columns, hidden), _leaky()])
@@ -134,20 +134,10 @@ class ConvTrunk(nn.Module):
             self.layers.extend([nn.Linear(hidden, hidden), _leaky()])
 
     def forward(self, images: Tensor) -> Tensor:
-        features: Tensor = self.layers(self._padded(images))
+        features: Tensor = self.layers(self.padded(images))
         return features
 
-    def patches(self, images: Tensor) -> Tensor:
-        """What the first convolution sees."""
-        patches: Tensor = self.layers[0](self._padded(images))
-        return patches.contiguous(memory_format=torch.channels_last)
-
-    def pixels(self, images: Tensor) -> Tensor:
-        """What the first dense layer sees, where there are no convolutions."""
-        pixels: Tensor = self.layers[0](self._padded(images)).flatten(1)
-        return pixels
-
-    def _padded(self, images: Tensor) -> Tensor:
+    def padded(self, images: Tensor) -> Tensor:
         return functional.pad(images, self.padding) if any(self.padding) else images
 
 

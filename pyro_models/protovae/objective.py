@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from torch import nn
 
+from pyro_models.data.images.image_set import Shape
 from pyro_models.protovae.model import VAEPass
-from pyro_models.protovae.networks import Architecture, Shape
+from pyro_models.protovae.networks import Architecture
 from pyro_models.runtime.options import check_not_negative
 
 
@@ -21,7 +22,11 @@ class Sizes(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective:
-    """The plain ELBO. A subclass holds its hyperparameters as fields, and overrides one of two methods."""
+    """The base class of objectives: the ELBO, and whatever `factors` adds to it.
+
+    A subclass is a frozen dataclass with its hyperparameters as fields. It writes `factors`; the other
+    methods serve the built-in objectives and are private.
+    """
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -8,10 +8,10 @@ from torch.nn import functional
 
 from pyro_models.protovae.convolutions import halve, through
 from pyro_models.protovae.model import mean_images, pixel_means
-from pyro_models.protovae.networks import ConvDecoder, ConvTrunk, PairNetwork
+from pyro_models.protovae.networks import Decoder, PairNetwork, Trunk
 
 PIECE_PIXELS = 2**17
-"""A CPU takes about this many pixels or patches at a time, so that the activations stay in its cache."""
+"""A CPU takes about this many pixels at a time, so that the activations stay in its cache."""
 
 
 def embed_pairs(
@@ -22,19 +22,19 @@ def embed_pairs(
     Each of B reconstructions has k intervened `latents` (B, k, d). The results are (B, k, m) and (B, k, d).
     """
     trunk = pairs.trunk
-    if isinstance(trunk.layers[1], nn.Flatten):
+    if isinstance(trunk.layers[0], nn.Flatten):
         return _embed_densely(pairs, pixel_means(logits), mean_images(decoder, latents))
-    _, first, leaky, *rest, flatten, dense, last = trunk.layers
+    first, leaky, *rest, flatten, dense, last = trunk.layers
     assert isinstance(first, nn.Conv2d)
     # The first layer is linear, so its half for the reconstruction is computed once and not k times.
     for_before, for_after = (
         half.contiguous(memory_format=torch.channels_last) for half in first.weight.chunk(2, dim=1)
     )
-    shared = halve(trunk.patches(pixel_means(logits)), for_before, first.bias)
+    shared = halve(_laid_out(trunk, pixel_means(logits)), for_before, first.bias)
 
-    size, coarse = _piece_size(decoder, logits, latents.shape[1], trunk.patch), []
+    size, coarse = _piece_size(decoder, logits, latents.shape[1]), []
     for before, z in zip(shared.split(size), latents.split(size), strict=True):
-        after = halve(_decoded_patches(decoder, trunk, z.flatten(0, 1)), for_after, None)
+        after = halve(_decoded(decoder, trunk, z.flatten(0, 1)), for_after, None)
         # Added with the channels last, as they lie in memory.
         both = after.movedim(1, -1).unflatten(0, z.shape[:2]) + before.movedim(1, -1)[:, None]
         coarse.append(flatten(through(rest, through([leaky], both).flatten(0, 1).movedim(-1, 1))))
@@ -44,31 +44,28 @@ def embed_pairs(
 
 def _embed_densely(pairs: PairNetwork, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
     """The same saving for a trunk with no convolutions."""
-    _, _, first, *rest = pairs.trunk.layers
+    _, first, *rest = pairs.trunk.layers
     assert isinstance(first, nn.Linear)
     for_before, for_after = first.weight.chunk(2, dim=1)
-    shared = functional.linear(pairs.trunk.pixels(before), for_before, first.bias)
-    own = functional.linear(pairs.trunk.pixels(after.flatten(0, 1)), for_after)
-    features = through(rest, own.unflatten(0, after.shape[:2]) + shared[:, None])
+    shared = functional.linear(before.flatten(1), for_before, first.bias)
+    own = functional.linear(after.flatten(2), for_after)
+    features = through(rest, own + shared[:, None])
     return pairs.embedding(features), pairs.change(features)
 
 
-def _decoded_patches(decoder: nn.Module, trunk: ConvTrunk, z: Tensor) -> Tensor:
-    if (
-        type(decoder) is not ConvDecoder
-        or decoder.crops
-        or decoder.centre is not None
-        or decoder.patch != trunk.patch
-        or any(trunk.padding)
-    ):
-        return trunk.patches(mean_images(decoder, z))
-    # The decoder's last layer spreads patches into pixels, and the trunk's first undoes that.
-    *layers, _ = decoder.upsample
-    return pixel_means(through(layers, decoder.dense(z).contiguous(memory_format=torch.channels_last)))
+def _decoded(decoder: nn.Module, trunk: Trunk, z: Tensor) -> Tensor:
+    if type(decoder) is not Decoder or decoder.crops or decoder.centre is not None or any(trunk.padding):
+        return _laid_out(trunk, mean_images(decoder, z))
+    coarse = decoder.dense(z).contiguous(memory_format=torch.channels_last)
+    return pixel_means(through(decoder.upsample, coarse))
 
 
-def _piece_size(decoder: nn.Module, logits: Tensor, each: int, patch: int) -> int:
+def _laid_out(trunk: Trunk, images: Tensor) -> Tensor:
+    return trunk.padded(images).contiguous(memory_format=torch.channels_last)
+
+
+def _piece_size(decoder: nn.Module, logits: Tensor, each: int) -> int:
     """Examples at a time. A decoder of the user's own may couple them, so it gets them all."""
-    if type(decoder) is not ConvDecoder or not logits.is_cpu or torch.compiler.is_compiling():
+    if type(decoder) is not Decoder or not logits.is_cpu or torch.compiler.is_compiling():
         return len(logits)
-    return max(1, PIECE_PIXELS * patch**2 // (each * math.prod(logits.shape[2:])))
+    return max(1, PIECE_PIXELS // (each * math.prod(logits.shape[2:])))

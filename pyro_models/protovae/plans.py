@@ -84,7 +84,8 @@ class VAEPlan:
 
     def gradients(self, step: int) -> dict[str, Tensor]:
         progress = step / self.steps
-        batch = Batch(*self.batches.draw(step), len(self.batches.images), progress, self.run, self.guidance)
+        drawn, total = self.batches.draw(step), len(self.batches.images)
+        batch = Batch(*drawn, total, progress, self.run, self.guidance, self.aids.pixel_weight)
         self.optimisers[0].param_groups[0]["lr"] = self.learning_rate * self.aids.rate(progress)
         if self._turned and self.aids.rotates_at(step, self.steps):
             rotation = find_rotation(self.vae, batch.images)

@@ -1,7 +1,10 @@
-"""The paper's hyperparameters for each data set, and small versions for a laptop."""
+"""Unfitted estimators with the paper's settings for each data set, or with ours for a CPU.
+
+Each takes a baseline as `objective`, to train on the same networks, and options that override the preset's.
+"""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pyro_models.protovae.aids import Aids
 from pyro_models.protovae.disco import DisCo
@@ -10,12 +13,14 @@ from pyro_models.protovae.networks import Architecture
 from pyro_models.protovae.objective import Objective
 from pyro_models.protovae.prototypical import Prototypical
 
+__all__ = ["celeba", "cpu", "dsprites", "mpi3d", "shapes3d"]
+
 
 @dataclass(frozen=True)
 class Preset:
     objective: Prototypical
     steps: int
-    latent_dim: int = 10
+    latent_dim: int | Literal["auto"] = 10
     batch_size: int = 128
     learning_rate: float = 1e-4
     image_size: int = 64
@@ -56,31 +61,40 @@ TWO_FACTORS = Preset(Prototypical(0, 10, 10, embedding_dim=1), 30_000, latent_di
 """Appendix D: as many latents as factors, and no discriminator. The paper gives no length; this is ours."""
 
 CPU = Preset(
-    Prototypical(20, 2, 2, embedding_dim=2, discriminator_learning_rate=1e-3),
-    steps=4_000,
-    latent_dim=6,
-    batch_size=32,
-    learning_rate=1e-3,
-    image_size=32,
-    architecture=Architecture((32,), (64,), (32,), discriminator_widths=(128,) * 3, patch=4),
-    baseline_steps=4_000,
-    baseline_batch_size=32,
-    disco=DisCo(steps=1_000, queries=16, learning_rate=1e-3),
-)
-"""The paper's objective and convolutions, cut down. It does not disentangle; `LAPTOP` does."""
-CPU_TWO_FACTORS = replace(CPU, latent_dim=2, steps=6_000, baseline_steps=6_000)
-
-LAPTOP = replace(
-    CPU,
-    objective=Prototypical(0, 0.5, 0.5, embedding_dim=2, discriminator_learning_rate=1e-3, episode_size=8),
-    steps=1_500,
-    latent_dim=10,
+    Prototypical(0, 0.5, 0.5, embedding_dim=2, discriminator_learning_rate=1e-3, episode_size=8),
+    steps=1_000,
+    latent_dim="auto",
     batch_size=64,
     learning_rate=4e-3,
+    image_size=32,
     architecture=Architecture((), (), (), discriminator_widths=(128,) * 3),
-    baseline_steps=1_500,
+    baseline_steps=1_000,
     baseline_batch_size=64,
-    aids=Aids(anchor=30, rotations=4, cool_down=0.3),
+    disco=DisCo(steps=1_000, queries=16, learning_rate=1e-3),
+    aids=Aids(pixel_weight=4, anchor=120, rotations=4, cool_down=0.3),
 )
-"""`--preset cpu`: dense networks and the aids, which every baseline shares."""
-LAPTOP_TWO_FACTORS = replace(LAPTOP, latent_dim=2)
+
+
+def cpu(objective: Objective | None = None, **options: Any) -> ProtoVAE:
+    """A fit of under a minute on a CPU: dense networks at 32 pixels a side, and the aids."""
+    return CPU.estimator(objective, **options)
+
+
+def dsprites(objective: Objective | None = None, **options: Any) -> ProtoVAE:
+    """The paper's settings for dSprites, which need a GPU."""
+    return DSPRITES.estimator(objective, **options)
+
+
+def shapes3d(objective: Objective | None = None, **options: Any) -> ProtoVAE:
+    """The paper's settings for 3DShapes, which need a GPU."""
+    return SHAPES3D.estimator(objective, **options)
+
+
+def mpi3d(objective: Objective | None = None, **options: Any) -> ProtoVAE:
+    """The paper's settings for MPI3D, which need a GPU."""
+    return MPI3D.estimator(objective, **options)
+
+
+def celeba(objective: Objective | None = None, **options: Any) -> ProtoVAE:
+    """The paper's settings for CelebA, which need a GPU."""
+    return CELEBA.estimator(objective, **options)

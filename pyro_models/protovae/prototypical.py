@@ -28,7 +28,10 @@ from pyro_models.runtime.options import check_whole
 
 @dataclass(frozen=True)
 class Prototypical(Objective):
-    """The defaults are the paper's for dSprites. The four switches are on where we depart from its print."""
+    """ProtoVAE's objective, the paper's eq. 11, by default with its weights for dSprites.
+
+    The four switches are on where we depart from its print.
+    """
 
     alpha: float = 10.0
     """The weight of the adversarial term. At 0 there is no discriminator."""

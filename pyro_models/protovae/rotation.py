@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from pyro_models.priors import StandardNormal
 from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.guide import DiagonalGuide
-from pyro_models.protovae.networks import ConvDecoder, ConvEncoder
+from pyro_models.protovae.networks import Decoder, Encoder
 
 IMAGES, NUDGE, LEAST_SPREAD = 64, 0.3, 0.3
 MAX_PIXELS, SEARCH_STEPS = 2**15, 100
@@ -18,8 +18,8 @@ MAX_PIXELS, SEARCH_STEPS = 2**15, 100
 def latent_layers(vae: Autoencoder) -> tuple[nn.Linear, nn.Linear] | None:
     """The layers that write and read the latents, where a rotation can be folded into them."""
     local, decoder = vae.guide.local, vae.model.decoder
-    linear = type(local) is DiagonalGuide and type(local.encoder) is ConvEncoder
-    if linear and type(decoder) is ConvDecoder and isinstance(vae.model.prior, StandardNormal):
+    linear = type(local) is DiagonalGuide and type(local.encoder) is Encoder
+    if linear and type(decoder) is Decoder and isinstance(vae.model.prior, StandardNormal):
         return cast(nn.Linear, local.get_submodule("encoder.head")), cast(nn.Linear, decoder.dense[0])
     warnings.warn("rotations are skipped: they need the default prior, encoder and decoder", stacklevel=2)
     return None

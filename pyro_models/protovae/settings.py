@@ -1,10 +1,16 @@
-"""An estimator's settings as JSON and back. Only this library's own classes are ever built from a name."""
+"""An estimator's settings as JSON and back. Only this library's own classes are ever built from a name.
+
+Every field is written, defaults included, so a default may change with no effect on saved models.
+"""
 
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from sklearn.base import BaseEstimator
+
+from pyro_models import priors
 from pyro_models.errors import InputError
 from pyro_models.protovae.aids import Aids
 from pyro_models.protovae.autoencoder import Parts
@@ -14,7 +20,8 @@ from pyro_models.protovae.networks import Architecture
 from pyro_models.protovae.objective import Objective
 from pyro_models.protovae.prototypical import Prototypical
 
-_BUILT_IN = (
+_OBJECTIVES = (
+    Objective,
     Prototypical,
     PlainVAE,
     BetaVAE,
@@ -22,49 +29,64 @@ _BUILT_IN = (
     BetaTCVAE,
     FactorVAE,
     GroupifiedFactorVAE,
-    Objective,
 )
+_BUILT_IN = {kind.__name__: kind for kind in (*_OBJECTIVES, *(getattr(priors, n) for n in priors.__all__))}
+_ROLES = ("objective", *Parts._fields)
 _NUMBERS = ("latent_dim", "max_steps", "batch_size", "learning_rate", "image_size", "random_state")
 
 
-def describe(options: Mapping[str, Any], objective: Objective, architecture: Architecture) -> dict[str, Any]:
-    """The constructor's `options`, with a part of the user's own recorded by the name of its class."""
-    own = {
-        name: type(options[name]).__name__ if options[name] is not None else None for name in Parts._fields
-    }
+def options_of(model: BaseEstimator) -> dict[str, Any]:
+    """The constructor's options, with the defaults that None stands for."""
+    options: dict[str, Any] = model.get_params(deep=False)
+    defaults = {"objective": Prototypical(), "architecture": Architecture(), "aids": Aids()}
+    return options | {name: default for name, default in defaults.items() if options[name] is None}
+
+
+def describe(model: BaseEstimator) -> dict[str, Any]:
+    """The options that decide a fit."""
+    options = options_of(model)
     description = {
         **{name: options[name] for name in _NUMBERS},
-        "objective": {
-            "class": type(objective).__name__,
-            "built_in": type(objective) in _BUILT_IN,
-            **asdict(objective),
-        },
-        "architecture": asdict(architecture),
-        "aids": asdict(options["aids"] or Aids()),
-        **own,
+        **{name: asdict(options[name]) for name in ("architecture", "aids")},
+        **{role: None if options[role] is None else _describe_part(options[role]) for role in _ROLES},
     }
     plain: dict[str, Any] = json.loads(json.dumps(description, default=_plain))
     return plain
 
 
-def rebuild(description: Mapping[str, Any], supplied: Mapping[str, Any]) -> dict[str, Any]:
-    """The constructor's options again. `supplied` holds the user's own parts, which JSON cannot."""
-    fields = dict(description["objective"])
-    objective, built_in = fields.pop("class"), fields.pop("built_in")
-    needed = {name: description[name] for name in Parts._fields} | {
-        "objective": None if built_in else objective
+def rebuild(description: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """The constructor's options again. `own` holds the user's own parts, which JSON cannot."""
+    if unknown := own.keys() - _ROLES:
+        raise InputError(f"load takes {', '.join(_ROLES)} and device, but no {min(unknown)}")
+    return {
+        **{name: description[name] for name in _NUMBERS},
+        "architecture": Architecture(**description["architecture"]),
+        "aids": Aids(**description["aids"]),
+        **{role: _rebuild_part(role, description[role], own.get(role)) for role in _ROLES},
     }
-    for name, kind in needed.items():
-        if kind and supplied.get(name) is None:
-            raise InputError(f"this model has a {name} of your own; load it with {name}={kind}(...)")
-    widths: dict[str, Any] = {
-        name: tuple(v) if isinstance(v, list) else v for name, v in description["architecture"].items()
-    }
-    options = {name: description[name] for name in _NUMBERS} | {"architecture": Architecture(**widths)}
-    options["aids"] = Aids(**description.get("aids", {}))
-    if built_in:
-        options["objective"] = {kind.__name__: kind for kind in _BUILT_IN}[objective](**fields)
-    return options | {name: part for name, part in supplied.items() if part is not None}
+
+
+def _describe_part(part: Any) -> dict[str, Any]:
+    name = type(part).__name__
+    built_in = _BUILT_IN.get(name) is type(part)
+    settings = asdict(part) if isinstance(part, Objective) else part.settings() if built_in else None
+    return {"class": name, "built_in": built_in, "settings": settings}
+
+
+def _rebuild_part(role: str, saved: Mapping[str, Any] | None, own: Any) -> Any:
+    name = saved["class"] if saved else "the default"
+    # Two classes can have the same tensors, so the wrong one would load without complaint.
+    if own is not None and type(own).__name__ != name:
+        raise InputError(f"the model's {role} is {name}; load was given {own!r}")
+    if saved is None:
+        return None
+    if not saved["built_in"]:
+        if own is None:
+            raise InputError(f"this model's {role} is your own; load it with {role}={name}(...)")
+        return own
+    if name not in _BUILT_IN:
+        raise InputError(f"this release has no {role} {name}; upgrade pyro-npdv")
+    return _BUILT_IN[name](**saved["settings"])
 
 
 def _plain(value: Any) -> Any:

@@ -20,6 +20,7 @@ from pyro_models.protovae.plans import Plan
 from pyro_models.runtime.distributed import SAME_CHECKPOINT, SAME_JOB, Ranks
 from pyro_models.runtime.history import record
 from pyro_models.runtime.interrupts import deferred_stop
+from pyro_models.runtime.options import check_whole
 from pyro_models.runtime.progress import progress_bar
 from pyro_models.runtime.seeding import seeded, step_seed
 
@@ -30,10 +31,16 @@ HISTORY_ROWS = 2000
 
 @dataclass(frozen=True)
 class Monitor:
-    """Call `score` on the networks every `steps` steps. What it returns is recorded and changes nothing."""
+    """Scores to take every `steps` steps of a fit. They go to `monitored_` and change nothing.
+
+    `score` is given the encoder so far: a function from images (B, C, H, W) in [0, 1] to codes (B, d).
+    """
 
     steps: int
-    score: Callable[[Autoencoder], Mapping[str, float]]
+    score: Callable[[Callable[[Tensor], Tensor]], Mapping[str, float]]
+
+    def __post_init__(self) -> None:
+        check_whole("steps", self.steps, 1)
 
 
 @dataclass(frozen=True)
@@ -115,7 +122,7 @@ class Trainer:
         check_finite(plan, run.step)
         plan.trained.eval()
         with torch.no_grad(), seeded(self.seed, self.vae.device):
-            scores = self.monitor.score(self.vae)
+            scores = self.monitor.score(lambda images: self.vae.codes(images.to(self.vae.device)))
         record(run.monitored, run.step, scores)
         return "".join(f", {name} {value:.2f}" for name, value in scores.items())
 

@@ -9,9 +9,11 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 
-from pyro_models import metrics
-from pyro_models.data.images import ImageSet, conform
+from pyro_models.data.images import ImageSet
+from pyro_models.data.images.image_set import conform
 from pyro_models.errors import InputError
+from pyro_models.metrics.disentanglement import sample_codes
+from pyro_models.metrics.information import information_matrix
 from pyro_models.protovae import ProtoVAE
 from pyro_models.protovae.evaluation import encoder_of, grid_of, one_factor_pairs
 from pyro_models.protovae.prototypical import PrototypicalPenalty
@@ -78,7 +80,7 @@ def prototype_figure(model: ProtoVAE, images: ImageSet) -> Figure:
 def latent_factors(model: ProtoVAE, images: ImageSet) -> tuple[list[str], NDArray[np.float64]]:
     """The mutual information behind MIG, with a named row for each latent, highest KL first."""
     vae, grid = model.networks_, grid_of(images)
-    matrix = metrics.information_matrix(*metrics.sample_codes(encoder_of(vae, images), grid.sizes, 10_000))
+    matrix = information_matrix(*sample_codes(encoder_of(vae, images), grid.sizes, 10_000))
     if vae.disco is not None:
         return [f"code {j}" for j in range(len(matrix))], matrix
     order = np.argsort(-model.latent_kl_, kind="stable")

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from pyro_models.data.images import ImageSet, conform, shrunk
+from pyro_models.data.images import ImageSet
+from pyro_models.data.images.image_set import conform, shrunk
 from pyro_models.protovae import ProtoVAE
 from pyro_models.protovae.minibatches import some_indices
 

@@ -18,7 +18,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.markdown import table
 from benchmarks.protovae_plain import PlainStep
 from pyro_models.cli.command import Parser, run
-from pyro_models.data.images import ArrayImages
+from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.protovae import Acceleration, Architecture, presets
 from pyro_models.protovae.acceleration import Runner
 from pyro_models.protovae.autoencoder import Autoencoder, Parts
@@ -35,8 +35,7 @@ _TINY = Architecture((4,), (4,), (4,), 8, (8,))
 SIZES = {
     "paper": (presets.DSPRITES, 1),
     "colour": (presets.SHAPES3D, 3),
-    "cpu": (presets.CPU, 1),
-    "tiny": (replace(presets.CPU, latent_dim=2, batch_size=4, image_size=8, architecture=_TINY), 1),
+    "tiny": (replace(presets.DSPRITES, latent_dim=2, batch_size=4, image_size=8, architecture=_TINY), 1),
 }
 """A preset, and the images' channels."""
 ON_CUDA = {
@@ -86,7 +85,7 @@ class Workload:
         return lambda: Trainer(vae, 0).step(plan, next(counter))
 
     def _networks(self) -> Autoencoder:
-        sizes = Sizes(self.shape, self.preset.latent_dim, self.preset.architecture)
+        sizes = Sizes(self.shape, int(self.preset.latent_dim), self.preset.architecture)
         with seeded(0, self.device):
             return Autoencoder(sizes, self.preset.objective, Parts(), self.device)
 

@@ -65,7 +65,7 @@ def test_the_table_holds_each_rows_mean_and_deviation_and_nothing_is_run_twice(m
     assert main(["study", "s.toml", "--seeds", "2", "--figures"]) == 0
     assert drawn == [2]
     assert main(["study", "s.toml", "--options=--set beta=9"]) == 1
-    assert "was run with objective" in capsys.readouterr().err
+    assert "its objective.settings.beta was 4.0, and is now 9.0" in capsys.readouterr().err
 
 
 @pytest.mark.usefixtures("no_report")
@@ -110,7 +110,7 @@ def test_every_shipped_config_runs_at_a_tiny_size(config, monkeypatch):
         ("[1, 2, 3]", "[1, 1]", "is repeated"),
         ("sprites-xy", "sprits", "invalid choice: 'sprits'"),
         ("beta-vae", "beta-vae --set gamma=1", "method 'β-VAE', setting 'default': --set gamma"),
-        ("beta-vae", "vae --aid anchors=1", "the aids are anchor"),
+        ("beta-vae", "vae --aid anchors=1", "the aids are pixel_weight, anchor"),
         ("beta-vae", "vae --out x", "takes no --out"),
     ],
 )

@@ -12,7 +12,7 @@ import torch
 from pyro_models import protovae
 from pyro_models.cli import protovae as command
 from pyro_models.cli import protovae_run
-from pyro_models.data.images import ArrayImages
+from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.errors import TrainingError
 from pyro_models.priors import PitmanYor
 from pyro_models.protovae import Checkpoints, Monitor

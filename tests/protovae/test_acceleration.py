@@ -10,7 +10,7 @@ import torch
 from pyro_models import protovae
 from pyro_models.cli import protovae as command
 from pyro_models.cli import protovae_choices, protovae_run
-from pyro_models.data.images import ArrayImages
+from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.errors import InputError, OutOfMemoryError, TrainingError
 from pyro_models.protovae import Acceleration, Checkpoints, Monitor, minibatches
 from pyro_models.protovae.acceleration import Runner

@@ -8,10 +8,12 @@ import torch
 from scipy.stats import spearmanr
 
 from pyro_models import metrics, protovae
-from pyro_models.data.images import ArrayImages, conform
+from pyro_models.data.images import sprites_orientation_y
+from pyro_models.data.images.arrays import ArrayImages
+from pyro_models.data.images.image_set import conform
 from pyro_models.errors import InputError
 from pyro_models.protovae import Aids, Checkpoints, PlainVAE, ProtoVAE, presets, rotation, spectral
-from pyro_models.protovae.guidance import Anchors, guidance_for
+from pyro_models.protovae.guidance import Anchors, Landmarks, guidance_for
 from pyro_models.protovae.minibatches import Minibatches
 from pyro_models.protovae.plans import VAEPlan, loss_terms
 
@@ -29,7 +31,7 @@ def blobs(rows, columns):
 def test_spectral_coordinates_find_each_factor_once(sizes):
     images, places = blobs(*sizes)
     order = np.random.default_rng(0).permutation(len(images))
-    found = spectral.spectral_coordinates(images[order], 3)
+    found = spectral.spectral_chart(images[order], 3).coordinates
     assert found.shape == (len(images), 2)
     agreement = np.sort(abs(spearmanr(found, places[order]).statistic[2:, :2]), axis=1)
     assert agreement[:, 1].min() > 0.95
@@ -37,8 +39,45 @@ def test_spectral_coordinates_find_each_factor_once(sizes):
 
 
 @pytest.mark.parametrize("count", [3, 120])
-def test_few_or_identical_images_give_finite_coordinates(count):
-    assert np.isfinite(spectral.spectral_coordinates(torch.zeros(count, 1, 4, 4), 3)).all()
+def test_few_or_identical_images_have_no_chart(count):
+    assert spectral.spectral_chart(torch.zeros(count, 1, 4, 4), 3).coordinates.shape == (count, 0)
+
+
+def test_the_chart_sets_the_number_of_latents_unless_principal_components_do_as_well(tiny, tmp_path):
+    moving = blobs(15, 15)[0]
+    fading = torch.einsum("nk,kchw->nchw", torch.rand(121, 2), moving[[0, -1]]) / 2
+    for images, dim, anchored in ((moving, 2, True), (fading, 12, False)):
+        model = tiny(latent_dim="auto", max_steps=1, aids=Aids(anchor=1)).fit(images)
+        assert ("anchor" in model.history_) == anchored
+        model.save(tmp_path)
+        loaded = ProtoVAE.load(tmp_path, "cpu")
+        assert (loaded.latent_dim, loaded.latent_dim_, loaded.transform(images).shape[1]) == (
+            "auto",
+            dim,
+            dim,
+        )
+
+
+def test_the_sharp_kernel_is_chosen_where_the_wide_one_folds_a_factor(monkeypatch):
+    hearts = sprites_orientation_y()
+    images = hearts.batch(torch.arange(len(hearts)), CPU)
+
+    def follows_orientation():
+        found = spectral.spectral_chart(images, 2).coordinates
+        return abs(spearmanr(found, hearts.grid.factors()[:, 0]).statistic[-1, :-1]).max()
+
+    assert follows_orientation() > 0.85
+    monkeypatch.setattr(spectral, "FALLS", spectral.FALLS[:1])
+    assert follows_orientation() < 0.5
+
+
+def test_the_pixel_weight_scales_the_reconstruction_alone(tiny, images):
+    plain, weighted = (
+        tiny(max_steps=1, aids=Aids(pixel_weight=weight)).fit(images, pairs=[[0, 1]]).history_
+        for weight in (1, 3)
+    )
+    for name, ratio in {"reconstruction": 3, "known_pairs": 3, "kl": 1, "isometry": 1}.items():
+        assert weighted[name][0] == pytest.approx(ratio * plain[name][0], rel=1e-5)
 
 
 def test_conditional_ranks_make_a_wedge_square():
@@ -47,15 +86,15 @@ def test_conditional_ranks_make_a_wedge_square():
     assert abs(spectral.conditional_ranks(wedge) - u).mean() < 0.03
 
 
-def test_the_anchor_is_a_squared_error_that_ends(networks, batch):
+def test_the_anchor_is_the_expected_squared_error_of_a_draw(networks, batch):
     vae, images = networks(PlainVAE()), ArrayImages(blobs(11, 11)[0])
-    anchors = Anchors(images, (1, 8, 8), 3, Aids(anchor=7, anchor_share=0.5), CPU)
+    anchors = Anchors(Landmarks(images, images.shape, 3, CPU), 7)
     np.testing.assert_allclose(torch.std_mean(anchors.targets[:, 0]), (1, 0), atol=0.01)
-    anchors.images = anchors.images.double()
-    anchors.targets = vae.latents(anchors.images)[:, :2].detach() + torch.tensor([1, 2])
-    for progress, expected in ((0.49, 7 * 5), (0.5, 0)):
-        guided = protovae.Batch(batch.images, batch.indices, 40, progress, guidance=[anchors])
-        assert loss_terms(vae.model, vae.guide, guided)[0]["anchor"].item() == pytest.approx(expected)
+    anchors.images, anchors.targets = batch.images[:1], torch.tensor([[1.0, 2]])
+    draws = vae.model.encode(anchors.images).sample((100_000,))[..., :2]
+    guided = protovae.Batch(batch.images, batch.indices, 40, guidance=[anchors])
+    expected = 7 * (draws - anchors.targets).square().sum(-1).mean().item()
+    assert loss_terms(vae.model, vae.guide, guided)[0]["anchor"].item() == pytest.approx(expected, rel=0.01)
 
 
 def test_the_sparsest_rotation_unmixes_rows_with_separate_supports():
@@ -103,8 +142,8 @@ def test_weight_decay_shrinks_all_but_the_discriminator_and_follows_the_cool_dow
 
 def test_an_aided_run_in_slices_equals_an_unbroken_one(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(rotation, "LEAST_SPREAD", 0)
-    images, pairs = conform(blobs(10, 10)[0], (1, 8, 8)), [[0, 1], [5, 15]]
-    model = tiny(max_steps=3, aids=Aids(anchor=5, anchor_share=1, rotations=1, cool_down=1, weight_decay=1))
+    images, pairs = conform(blobs(10, 10)[0], (1, 16, 16)), [[0, 1], [5, 15]]
+    model = tiny(max_steps=3, aids=Aids(anchor=5, rotations=1, cool_down=1, weight_decay=1))
     whole = model.fit(images, pairs=pairs).transform(images)
     for resume in (False, True):
         with pytest.raises(KeyboardInterrupt):
@@ -113,20 +152,25 @@ def test_an_aided_run_in_slices_equals_an_unbroken_one(tiny, tmp_path, monkeypat
         model.fit(images, pairs=pairs[:1], checkpoints=Checkpoints(tmp_path, resume=True))
     model.fit(images, pairs=pairs, checkpoints=Checkpoints(tmp_path, resume=True)).save(tmp_path / "model")
     loaded = ProtoVAE.load(tmp_path / "model", "cpu")
+    assert "anchor" in loaded.history_
     np.testing.assert_array_equal(loaded.transform(images), whole)
     assert loaded.aids == model.aids
 
 
 def test_aids_and_options_make_no_tensor_off_the_device(tiny, stray_tensors_to_meta, monkeypatch):
     monkeypatch.setattr(rotation, "LEAST_SPREAD", 0)
-    images = conform(blobs(10, 10)[0], (1, 8, 8))
+    images = conform(blobs(10, 10)[0], (1, 16, 16))
     objective = protovae.Prototypical(episode_size=4, several=2, curriculum=1, batch_tc=1, sparsity=1)
     vae, aids = tiny(max_steps=1, objective=objective).fit(images).networks_, Aids(anchor=1, rotations=1)
 
     def terms():
         torch.manual_seed(0)
         data, copy = ArrayImages(images), deepcopy(vae)
-        batches, guidance = Minibatches(data, data.shape, 8, 0, CPU), guidance_for(data, copy, aids, [[0, 1]])
+        batches, guidance = (
+            Minibatches(data, data.shape, 8, 0, CPU),
+            guidance_for(data, data.shape, aids, [[0, 1]], Landmarks(data, data.shape, 3, CPU)),
+        )
+        assert len(guidance) == 2
         return VAEPlan(copy, batches, 2, 0, aids=aids, guidance=guidance).gradients(1)
 
     expected = terms()
@@ -134,20 +178,18 @@ def test_aids_and_options_make_no_tensor_off_the_device(tiny, stray_tensors_to_m
         torch.testing.assert_close(terms(), expected)
 
 
-def test_the_laptop_preset_separates_x_from_y_and_does_not_without_its_aids():
+def test_the_cpu_preset_separates_x_from_y_and_does_not_without_its_aids():
     images, factors = blobs(14, 14)
 
     def mig(**changes):
-        model = presets.LAPTOP_TWO_FACTORS.estimator(
-            max_steps=120, image_size=16, batch_size=32, device="cpu", **changes
-        )
+        model = presets.cpu(max_steps=120, image_size=16, batch_size=32, device="cpu", **changes)
         return metrics.mig(model.fit(images).transform(images), factors)
 
     assert mig() > 0.5
     assert mig(aids=Aids()) < 0.3
 
 
-@pytest.mark.parametrize("bad", [{"anchor": -1}, {"cool_down": 2}, {"rotations": 0.5}])
+@pytest.mark.parametrize("bad", [{"anchor": -1}, {"pixel_weight": 0}, {"cool_down": 2}, {"rotations": 0.5}])
 def test_a_bad_aid_is_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         Aids(**bad)

@@ -8,7 +8,8 @@ import torch
 from pyro import poutine
 from torch.nn.functional import binary_cross_entropy
 
-from pyro_models.data.images import ArrayImages, FactorGrid
+from pyro_models.data.images import FactorGrid
+from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.errors import InputError
 from pyro_models.protovae import BetaTCVAE, PlainVAE, Prototypical
 from pyro_models.protovae.evaluation import supervising_pairs

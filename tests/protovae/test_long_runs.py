@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pyro_models import protovae
-from pyro_models.data.images import ArrayImages
+from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.errors import InputError, TrainingError
 from pyro_models.protovae import Checkpoints, Monitor, plans
 from pyro_models.protovae.minibatches import Minibatches

@@ -9,7 +9,7 @@ from torch import nn
 
 from pyro_models import protovae
 from pyro_models.protovae.divergence import kl_per_image, kl_per_latent
-from pyro_models.protovae.networks import ConvDecoder, ConvEncoder, PairNetwork
+from pyro_models.protovae.networks import Decoder, Encoder, PairNetwork
 from pyro_models.protovae.plans import loss_terms
 
 
@@ -152,9 +152,9 @@ def test_the_default_networks_are_table_2():
 
     shape, paper = (3, 64, 64), protovae.Architecture()
     trunk = [(32, 32), (64, 32), (64, 64), (128, 1024)]
-    assert shapes(ConvEncoder(shape, 10, paper)) == [(32, 3), *trunk, (20, 128)]
+    assert shapes(Encoder(shape, 10, paper)) == [(32, 3), *trunk, (20, 128)]
     assert shapes(PairNetwork(shape, 10, 2, paper)) == [(32, 6), *trunk, (2, 128), (10, 128)]
-    assert shapes(ConvDecoder(shape, 10, paper)) == [(128, 10), (1024, 128), *[(64, 64)] * 3, (64, 3)]
+    assert shapes(Decoder(shape, 10, paper)) == [(128, 10), (1024, 128), *[(64, 64)] * 3, (64, 3)]
 
 
 def test_the_presets_steps_are_the_papers_epochs():

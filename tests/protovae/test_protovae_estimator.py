@@ -1,6 +1,7 @@
 import copy
+import json
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import pyro
@@ -10,7 +11,7 @@ import torch
 from sklearn.exceptions import NotFittedError
 from torch import nn
 
-from pyro_models import ProtoVAE, protovae
+from pyro_models import ProtoVAE, priors, protovae
 from pyro_models.errors import InputError
 
 
@@ -28,7 +29,7 @@ def test_every_objective_trains_saves_and_loads(tiny, images, objective, tmp_pat
 
 
 def test_protovae_learns_to_reconstruct_and_to_tell_interventions_apart(tiny, images):
-    wider = protovae.Architecture((16,), (16,), (16,), 32, (16,), patch=2)
+    wider = protovae.Architecture((16, 16), (16, 16), (16, 16), 32, (16,))
     objective = protovae.Prototypical(alpha=1, lambda_=1, kappa=1)
     model = tiny(objective=objective, architecture=wider, latent_dim=2, max_steps=250, batch_size=18).fit(
         images
@@ -64,7 +65,7 @@ class MovingSpot(nn.Module):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_disco_learns_to_give_each_direction_an_output_of_its_own(tiny, images, seed):
-    wider = protovae.Architecture((16,), (16,), (16,), 32, (16,), patch=2)
+    wider = protovae.Architecture((16, 16), (16, 16), (16, 16), 32, (16,))
     model = tiny(decoder=MovingSpot(), latent_dim=2, architecture=wider, max_steps=1, random_state=seed)
     model.fit(images)
 
@@ -170,6 +171,32 @@ def test_each_part_can_be_replaced(tiny, images, tmp_path, name, make, find):
     torch.testing.assert_close(loaded.networks_.state_dict(), model.networks_.state_dict())
 
 
+def test_a_built_in_prior_loads_by_itself_and_another_is_refused(tiny, images, tmp_path):
+    model = tiny(prior=priors.PitmanYor(2.0, 0.4)).fit(images)
+    model.save(tmp_path)
+    loaded = ProtoVAE.load(tmp_path, "cpu")
+    assert loaded.prior.settings() == {"concentration": 2.0, "discount": 0.4}
+    torch.testing.assert_close(loaded.networks_.state_dict(), model.networks_.state_dict())
+    for own, cause in (
+        ({"prior": priors.DirichletProcess()}, "prior is PitmanYor"),
+        ({"prio": 1}, "no prio"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            ProtoVAE.load(tmp_path, **own)
+
+
+def test_a_saved_model_holds_every_setting(tiny, images, tmp_path):
+    tiny().fit(images).save(tmp_path)
+    saved = json.loads((tmp_path / "model.json").read_text())["config"]["settings"]
+    assert tiny().get_params(deep=False).keys() - saved.keys() == {"acceleration", "device", "verbose"}
+    for kind, found in [
+        (protovae.Prototypical, saved["objective"]["settings"]),
+        (protovae.Architecture, saved["architecture"]),
+        (protovae.Aids, saved["aids"]),
+    ]:
+        assert list(found) == [field.name for field in fields(kind)]
+
+
 @dataclass(frozen=True)
 class Sparse(protovae.Objective):
     weight: float = 1.0
@@ -190,6 +217,7 @@ def test_an_objective_of_ones_own(tiny, images, tmp_path):
     ("options", "message"),
     [
         ({"latent_dim": 2.0}, "latent_dim must be a whole number"),
+        ({"latent_dim": "all"}, "latent_dim must be a whole number"),
         ({"latent_dim": 10**6}, "latent_dim must be a whole number from 1 to 256"),
         ({"batch_size": 2}, "batch_size"),
         ({"learning_rate": float("nan")}, "learning_rate"),

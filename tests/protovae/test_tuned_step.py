@@ -6,12 +6,12 @@ import torch
 from benchmarks import protovae_speed
 from benchmarks.protovae_plain import PlainStep
 from pyro_models import protovae
-from pyro_models.data.images import ArrayImages
+from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.protovae import convolutions, pairing
 from pyro_models.protovae.autoencoder import Autoencoder, Parts
 from pyro_models.protovae.minibatches import Minibatches
 from pyro_models.protovae.model import mean_images, pixel_means
-from pyro_models.protovae.networks import ConvDecoder, PairNetwork
+from pyro_models.protovae.networks import Decoder, PairNetwork
 from pyro_models.protovae.objective import Sizes
 from pyro_models.protovae.plans import VAEPlan
 
@@ -20,11 +20,11 @@ WIDE = convolutions.NARROW + 1
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize(("channels", "patch"), [(3, 1), (1, 2)])
-def test_the_tuned_step_has_the_plain_steps_losses_and_gradients(monkeypatch, channels, patch, dtype):
+@pytest.mark.parametrize("channels", [3, 1])
+def test_the_tuned_step_has_the_plain_steps_losses_and_gradients(monkeypatch, channels, dtype):
     shape = (channels, 16, 8)
-    monkeypatch.setattr(pairing, "PIECE_PIXELS", 2 * 4 * 16 * 8 // patch**2)  # pieces of 2, 2 and 1
-    architecture = protovae.Architecture((4,), (4, WIDE), (6, WIDE), 16, (8,), patch)
+    monkeypatch.setattr(pairing, "PIECE_PIXELS", 2 * 4 * 16 * 8)  # pieces of 2, 2 and 1
+    architecture = protovae.Architecture((4,), (4, WIDE), (6, WIDE), 16, (8,))
     vae = Autoencoder(Sizes(shape, 3, architecture), protovae.Prototypical(2, 3, 5), Parts(), CPU).to(dtype)
     batches = Minibatches(ArrayImages(torch.rand(5, *shape)), shape, 5, 0, CPU)
     images, indices = batches.draw(0)
@@ -42,8 +42,8 @@ def test_the_tuned_step_has_the_plain_steps_losses_and_gradients(monkeypatch, ch
 @pytest.mark.parametrize("shape", [(1, 7, 13), (3, 8, 8), (1, 4, 4)])
 @pytest.mark.parametrize(("decoding", "pairing_"), [((4,), (4, 4)), ((), ()), ((), (4,)), ((4,), ())])
 def test_pairs_are_embedded_alike_where_images_are_cropped_or_padded(shape, decoding, pairing_):
-    architecture = protovae.Architecture((4,), decoding, pairing_, 8, patch=2)
-    decoder, pairs = ConvDecoder(shape, 3, architecture), PairNetwork(shape, 3, 2, architecture)
+    architecture = protovae.Architecture((4,), decoding, pairing_, 8)
+    decoder, pairs = Decoder(shape, 3, architecture), PairNetwork(shape, 3, 2, architecture)
     if decoder.centre is not None:
         decoder.centre.image.uniform_()
     logits, latents = torch.randn(5, *shape), torch.randn(5, 4, 3)

@@ -3,7 +3,8 @@ import pytest
 import torch
 from PIL import Image
 
-from pyro_models.data.images import ArrayImages, FactorGrid, Sprites
+from pyro_models.data.images import FactorGrid, Sprites
+from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.protovae import Prototypical, presets
 from pyro_models.reports.protovae_figures import embed_pairs, one_factor_pairs, prototype_figure
 from pyro_models.reports.protovae_traversals import save_animation, traverse
@@ -12,9 +13,7 @@ IMAGES = Sprites(shapes=[0], scales=[5], orientations=[0], xs=[0, 9, 18], ys=[0,
 
 
 def fitted(**objective):
-    return presets.CPU.estimator(Prototypical(**objective), max_steps=2, latent_dim=3, device="cpu").fit(
-        IMAGES
-    )
+    return presets.cpu(Prototypical(**objective), max_steps=2, latent_dim=3, device="cpu").fit(IMAGES)
 
 
 def test_traversals_run_from_minus_two_to_two_in_order_of_kl(tmp_path):
@@ -34,7 +33,7 @@ def test_traversals_run_from_minus_two_to_two_in_order_of_kl(tmp_path):
 
 def test_large_images_are_drawn_smaller():
     images = ArrayImages(np.random.default_rng(0).random((3, 16, 256)))
-    model = presets.CPU.estimator(max_steps=1, latent_dim=2, image_size=256, device="cpu").fit(images)
+    model = presets.cpu(max_steps=1, latent_dim=2, image_size=256, device="cpu").fit(images)
     assert traverse(model, images).frames.shape[-3:] == (8, 128, 3)
 
 

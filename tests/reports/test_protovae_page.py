@@ -5,7 +5,8 @@ import pytest
 import torch
 from PIL import Image
 
-from pyro_models.data.images import ArrayImages, Sprites
+from pyro_models.data.images import Sprites
+from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.protovae import presets
 from pyro_models.reports.protovae_figures import latent_factors, prototype_plane
 from pyro_models.reports.protovae_page import write_report
@@ -14,7 +15,7 @@ IMAGES = Sprites(shapes=[0], scales=[5], orientations=[0], xs=[0, 9, 18], ys=[0,
 
 
 def fitted(images):
-    return presets.CPU.estimator(max_steps=2, latent_dim=3, image_size=8, device="cpu").fit(images)
+    return presets.cpu(max_steps=2, latent_dim=3, image_size=8, device="cpu").fit(images)
 
 
 def test_sliders_move_their_own_latent_and_the_charts_are_the_models(visit, tmp_path):

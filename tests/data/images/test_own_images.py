@@ -5,7 +5,8 @@ import pytest
 import torch
 from PIL import Image
 
-from pyro_models.data.images import ArrayImages, own_images, read_images
+from pyro_models.data.images import own_images, read_images
+from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.errors import InputError
 
 LEVELS = np.arange(0, 240, 2, dtype=np.uint8).reshape(10, 12)
