@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 
 from pyro_models.cli.npdv_compare_options import SHARED
@@ -21,16 +22,16 @@ from pyro_models.cli.npdv_own_units import in_own_units
 from pyro_models.cli.npdv_parts import build_part
 from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.data.dataset import Dataset
-from pyro_models.data.images.pictures import printable
 from pyro_models.errors import InputError, TrainingError
 from pyro_models.guides import LatentGuide
 from pyro_models.metrics import knn_accuracy
-from pyro_models.npdv import NPDV
+from pyro_models.npdv import NPDV, presets
 from pyro_models.npdv.compatibility import check_prior_and_guide
 from pyro_models.npdv.starting import LATENT_DIM
 from pyro_models.priors import Prior
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
+from pyro_models.runtime.names import printable
 from pyro_models.runtime.parts import Start
 from pyro_models.runtime.seeding import seeded
 
@@ -46,8 +47,11 @@ def compare(args: argparse.Namespace) -> None:
     shared = {role: build_part(role, getattr(args, role)) for role in SHARED if getattr(args, role)}
     if len(priors) * len(guides) > MAX_PAIRS:
         raise InputError(f"{len(priors)} priors and {len(guides)} guides make more than {MAX_PAIRS} pairs")
-    shared |= {"max_clusters": args.max_clusters, "latent_dim": args.latent_dim, "standardize": False}
-    shared |= {"device": resolve_device(args.device), "random_state": args.seed, "verbose": True}
+    shared |= {name: size for name in ("max_clusters", "latent_dim") if (size := getattr(args, name))}
+    build = getattr(presets, args.preset.replace("-", "_")) if args.preset else NPDV
+    common = build(
+        **shared, standardize=False, device=resolve_device(args.device), random_state=args.seed, verbose=True
+    )
     source = args.corpus or args.dataset or args.input.absolute().stem
     out = args.out or Path("runs", f"{source}-compare-seed{args.seed}")
     check_writable(out)
@@ -56,7 +60,7 @@ def compare(args: argparse.Namespace) -> None:
         shared["likelihood"].as_real(data.features)
     fitted, held_out = split(data, args.held_out, args.seed)
 
-    sizes = (len(fitted), args.latent_dim or min(LATENT_DIM, data.features.shape[1]), args.max_clusters)
+    sizes = (len(fitted), args.latent_dim or min(LATENT_DIM, data.features.shape[1]), common.max_clusters)
     results = {
         (p, g): Result(p, g, refusal(priors[p], guides[g], *sizes)) for p, g in product(priors, guides)
     }
@@ -65,7 +69,7 @@ def compare(args: argparse.Namespace) -> None:
     for pair, result in results.items():
         if not result.problem:
             print(f"Fitting {result.title}", file=sys.stderr, flush=True)
-            model = NPDV(prior=priors[result.prior], guide=guides[result.guide], **shared)
+            model = clone(common).set_params(prior=priors[result.prior], guide=guides[result.guide])
             try:
                 results[pair] = Result(*pair, **measure(model, data, fitted, held_out))
             except TrainingError as error:

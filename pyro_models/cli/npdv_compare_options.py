@@ -4,7 +4,7 @@ from typing import Any
 
 from pyro_models.cli.command import add_run_options, handler, whole_number
 from pyro_models.cli.npdv_options import add_data_options, positive
-from pyro_models.cli.npdv_parts import NAMES
+from pyro_models.cli.npdv_parts import NAMES, PRESETS
 
 ABOUT = "Fit every pair of some priors and guides to one data set, and set the results side by side."
 SHARED = ("kernel", "likelihood", "visualization")
@@ -22,10 +22,11 @@ def add_command(commands: Any) -> None:
         choices = f"{', '.join(NAMES[role])}; default: {' '.join(default)}"
         compared.add_argument(f"--{role}s", nargs="+", default=default, metavar="PART", help=choices)
     shared = parser.add_argument_group("what all fits share, as in npdv fit")
+    shared.add_argument("--preset", choices=PRESETS, help="a published model: the prior decides its clusters")
     for role in SHARED:
         shared.add_argument(f"--{role}", metavar="PART", help=", ".join(NAMES[role]))
-    shared.add_argument("--max-clusters", type=whole_number(1, 1000), default=100, metavar="K")
-    shared.add_argument("--latent-dim", type=whole_number(1, 1024), metavar="Q")
+    shared.add_argument("--max-clusters", type=whole_number(1, 1000), metavar="K", help="the truncation")
+    shared.add_argument("--latent-dim", type=whole_number(1, 1024), metavar="Q", help="before pruning")
     shared.add_argument(
         "--held-out", type=positive, default=0.2, metavar="SHARE", help="default: 0.2, and at most 2,000 rows"
     )

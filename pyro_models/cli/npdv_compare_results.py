@@ -11,8 +11,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from pyro_models.data.images.pictures import printable
 from pyro_models.reports.maps import plot_map
+from pyro_models.runtime.names import printable
 
 FORMATS = {
     "log_density": "{:.2f}",
@@ -25,10 +25,6 @@ FORMATS = {
 }
 
 
-def _nothing() -> Any:
-    return field(default_factory=lambda: np.empty(0))
-
-
 @dataclass(frozen=True, eq=False)
 class Result:
     """One pair's fit, or the `problem` that prevented it."""
@@ -37,9 +33,9 @@ class Result:
     guide: str
     problem: str = ""
     scores: dict[str, float] = field(default_factory=dict)
-    log_densities: NDArray[Any] = _nothing()  # noqa: RUF009
-    embedding: NDArray[Any] = _nothing()  # noqa: RUF009
-    labels: NDArray[Any] = _nothing()  # noqa: RUF009
+    log_densities: NDArray[Any] = field(default_factory=lambda: np.empty(0))
+    embedding: NDArray[Any] = field(default_factory=lambda: np.empty(0))
+    labels: NDArray[Any] = field(default_factory=lambda: np.empty(0))
 
     @property
     def title(self) -> str:

@@ -11,7 +11,7 @@ from pyro_models.cli.npdv import main
 from pyro_models.cli.npdv_own_units import in_own_units
 from pyro_models.data.readers import read_input
 from pyro_models.likelihoods import GaussianLikelihood, PoissonLikelihood
-from pyro_models.npdv import Schedule
+from pyro_models.npdv import Schedule, presets
 
 QUICK = partial(NPDV, schedule=Schedule(warm_up=20, rounds=1))
 COMMAND = "compare --input rows.csv --label-column kind --out out --visualization none --device cpu"
@@ -68,6 +68,16 @@ def test_pairs_are_ranked_on_rows_that_no_fit_saw(capsys):
     )
     score = again.set_params(device="cpu").fit(data.features[fitted]).score(data.features[held_out])
     assert table.query("prior == 'dp' and guide == 'gaussian'")["log_density"].item() == pytest.approx(score)
+
+
+def test_a_preset_holds_for_every_pair_unless_an_option_overrides_it(monkeypatch):
+    models, measure = [], npdv_compare.measure
+    monkeypatch.setattr(presets, "NPDV", QUICK)
+    monkeypatch.setattr(npdv_compare, "measure", lambda m, *rest: models.append(m) or measure(m, *rest))
+    assert compare("--preset literal --likelihood gaussian(n_inducing=12) --priors dp finite") == 0
+    parts = [[type(p).__name__ for p in (m.prior, m.clustering, m.visualization)] for m in models]
+    assert parts == [[name, "MeanField", "NoVisualization"] for name in ("DirichletProcess", "FiniteMixture")]
+    assert models[0].max_clusters == presets.literal().max_clusters != NPDV().max_clusters
 
 
 def test_counts_reach_the_likelihood_unscaled(rows):
