@@ -6,6 +6,7 @@ import os
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -67,12 +68,12 @@ class ResultCache:
             "scoring": scores.CHECKSUM,
             "scores": result.scores,
         }
-        arrays = {name: array for name, array in vars(result.output).items() if array is not None}
+        arrays: dict[str, Any] = {k: array for k, array in vars(result.output).items() if array is not None}
         path = self._path(method, data, seed)
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}.partial")
         with partial.open("wb") as file:
-            np.savez_compressed(file, record=json.dumps(record), allow_pickle=False, **arrays)
+            np.savez_compressed(file, record=json.dumps(record), **arrays)
         partial.replace(path)
         return result
 

@@ -54,5 +54,5 @@ def read_folder(folder: Path, names: Sequence[str] | None = None) -> list[Labell
 def write_set(data: LabelledSet, folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{data.name}.npz"
-    np.savez_compressed(path, X=data.X, y=data.y, allow_pickle=False)
+    np.savez_compressed(path, X=data.X, y=data.y)
     return path

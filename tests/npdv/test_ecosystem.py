@@ -58,7 +58,7 @@ def adata():
     return anndata.AnnData(sparse.csr_matrix(np.hstack([Y, 100 * noise])), cells, genes)
 
 
-@parametrize_with_checks([brief()], expected_failed_checks=lambda _: EXPECTED_FAILURES, xfail_strict=True)
+@parametrize_with_checks([brief()], expected_failed_checks=lambda _: EXPECTED_FAILURES)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

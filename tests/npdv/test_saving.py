@@ -90,7 +90,7 @@ def test_copies_answer_alike(model, expected, copied):
 
 def test_a_wide_sparse_model_is_saved_with_its_basis(tmp_path, monkeypatch):
     monkeypatch.setattr(encoding, "WIDE", 100)
-    values = sparse.random_array((64, 400), density=0.05, format="csr", rng=0)
+    values = sparse.random_array((64, 400), density=0.05, format="csr", random_state=0)
     fitted = brief().fit(values[:60])
     fitted.save(tmp_path)
     loaded = NPDV.load(tmp_path, "cpu")
