@@ -16,7 +16,7 @@ from pyro_models.npdv import far_rows, rows, running, starting
 from pyro_models.npdv.encoding import Encoding, column_moments
 from pyro_models.npdv.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
-from pyro_models.npdv.schedule import Schedule, batches
+from pyro_models.npdv.schedule import Schedule
 from pyro_models.npdv.training import TrainingPlan
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.distributed import SAME_CHECKPOINT, SAME_JOB, Ranks, joined
@@ -145,7 +145,6 @@ def _plan(settings: Settings, ranks: Ranks, features: torch.Tensor, y: torch.Ten
     features = features.to(settings.device)
     y = features if shared else y.to(settings.device)
     if ranks.size > 1:
-        _check_shares(len(y) // batches(settings.schedule, len(y)), ranks.size)
         if not isinstance(parts.likelihood, GaussianLikelihood | None):
             raise InputError("under torchrun the likelihood must be Gaussian; run in one process")
         parts = replace(parts, guide=parts.guide or EncoderGuide())
@@ -154,11 +153,6 @@ def _plan(settings: Settings, ranks: Ranks, features: torch.Tensor, y: torch.Ten
         latents = starting.principal_components(features, settings.latent_dim)
         start = Start(features, y, *latents, settings.n_components, settings.max_clusters)
         return TrainingPlan(Program(parts, start), settings.schedule, seed, ranks)
-
-
-def _check_shares(smallest: int, processes: int) -> None:
-    if smallest < processes:
-        raise InputError(f"a minibatch of {smallest} rows cannot be shared among {processes} processes")
 
 
 def _check_room(count: int, settings: Settings) -> None:

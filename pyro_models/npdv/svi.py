@@ -11,7 +11,7 @@ import pyro
 import torch
 from torch import Tensor
 
-from pyro_models.errors import TrainingError
+from pyro_models.errors import InputError, TrainingError
 from pyro_models.npdv.model import PENALTIES
 from pyro_models.npdv.program import Program
 from pyro_models.runtime.averaging import averaged
@@ -31,7 +31,10 @@ class Stepper:
 
     def __init__(self, program: Program, batches: int, seed: int, ranks: Ranks) -> None:
         self.program, self.data, self.seed, self.ranks = program, program.data, seed, ranks
+        if (smallest := self.data.total // batches) < ranks.size:
+            raise InputError(f"a minibatch of {smallest} rows cannot be shared among {ranks.size} processes")
         self.batches = batches
+        """In an epoch, which visits each row once."""
         embedding = program.model.visualization.embedding
         trained = [parameter for parameter in program.parameters() if parameter is not embedding]
         self.optimiser = RowAdam(trained)

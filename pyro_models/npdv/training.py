@@ -6,18 +6,12 @@ from functools import partial
 import torch
 
 from pyro_models.npdv.program import Program
-from pyro_models.npdv.schedule import Schedule, batches, pace
+from pyro_models.npdv.schedule import STEADY, Schedule, pace
 from pyro_models.npdv.svi import Stepper
 from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.seeding import seeded, step_seed
 
 LEAST_VISITS = 0.16
-LAST_RATE = 0.2
-BETAS, BRISK_BETAS = (0.9, 0.99), (0.5, 0.8)
-"""The warm-up's gradients shrink fast, so with a short memory Adam gets as far in half the steps.
-
-On a full batch it would prune latents before the noise has come down.
-"""
 
 
 class TrainingPlan:
@@ -30,10 +24,11 @@ class TrainingPlan:
         self.program, self.model, self.data = program, program.model, program.data
         self.schedule, self.seed, self.ranks = schedule, seed, ranks
         self.agree()
-        self.svi = Stepper(program, batches(schedule, self.data.total), seed, ranks)
+        near = self.model.visualization.keeps_neighbours
+        self.pace = pace(schedule, self.data.total, neighbours_suffice=near)
+        self.svi = Stepper(program, -(-self.data.total // self.pace.batch_size), seed, ranks)
         self.done = 0
 
-        self.pace = pace(schedule, self.data.total)
         layout, rounds = self.model.visualization.steps, self.pace.rounds
         warm_up = self.stretched(self.pace.warm_up * self.model.visualization.warm_up)
         self.actions: list[tuple[str, Callable[[], None]]] = [
@@ -69,11 +64,8 @@ class TrainingPlan:
             self.ranks.broadcast(*self.program.tensors().values())
 
     def warm_up_step(self, progress: float) -> None:
-        rate, betas = self.pace.learning_rate, BETAS
-        if self.svi.batches > 1:
-            rate *= LAST_RATE + (1 - LAST_RATE) * min(1, 2 * (1 - progress))
-            betas = BRISK_BETAS
-        self.svi.step(self.model.bare, rate, betas)
+        share = self.pace.last_rate + (1 - self.pace.last_rate) * min(1, 2 * (1 - progress))
+        self.svi.step(self.model.bare, share * self.pace.learning_rate, self.pace.betas)
 
     @torch.no_grad()
     def connect(self) -> None:
@@ -99,7 +91,7 @@ class TrainingPlan:
         self.agree()
         with visualization.held():
             for _ in range(self.stretched(schedule.round_steps)):
-                self.svi.step(self.model, schedule.round_learning_rate, BETAS)
+                self.svi.step(self.model, schedule.round_learning_rate, STEADY.betas)
         self.svi.read_terms()
         self.program.follow()
         visualization.follow(self.program.moments()[0], self.model.graph)

@@ -25,7 +25,10 @@ class Visualization(Part):
     warm_up = 1
     """A multiplier of the schedule's warm-up."""
     keeps_neighbours = False
-    """Whether points that are near in V are near in X, so that V can seed and weigh the clusters."""
+    """Whether points that are near in V are near in X, so that V can seed and weigh the clusters.
+
+    Such a map needs only the latents' neighbourhoods, so large data gets a shorter warm-up.
+    """
     held_loss: Tensor | None = None
 
     def __init__(self, weight: float = 0.01) -> None:

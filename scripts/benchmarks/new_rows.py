@@ -124,7 +124,7 @@ def report(scores: dict[str, Scores]) -> str:
 
 def benchmark(args: argparse.Namespace) -> None:
     if importlib.util.find_spec("umap") is None:
-        raise InputError("UMAP is not installed: pip install 'pyro-npdv[bench]'")
+        raise InputError('UMAP is not installed; run: pip install -c constraints.txt -e ".[bench]"')
     scores = {}
     for data in read_folder(args.folder, args.sets):
         split = Split.of(data, args.seed)
