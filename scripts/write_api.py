@@ -16,9 +16,9 @@ PACKAGES = (
 )
 INTRODUCTION = """# API reference
 
-**These names, imported from these packages, are the public interface.** They keep working in later releases, as do
-their arguments, the fitted attributes and the parts' methods that the manual names, and [the commands](commands.md).
-Every other module and name is private. `help(NAME)` says more; `python scripts/write_api.py` writes this page.
+**These names, imported from these packages, are the public interface.** They keep working in later releases,
+as do their arguments, the attributes and methods that the manual names, and [the commands](commands.md).
+Every other module and name is private. `help(NAME)` says more; `scripts/write_api.py` writes this page.
 """
 
 

@@ -63,12 +63,13 @@ def fit_notes(data: Dataset, model: NPDV) -> list[str]:
 
 def fit_settings(model: NPDV) -> dict[str, str]:
     schedule, points = model.schedule or Schedule(), len(model.model_.graph.neighbours)
+    near = model.model_.visualization.keeps_neighbours
     settings = {
         "seed": model.random_state,
         "device": model.model_.graph.neighbours.device,
         "max_clusters": model.max_clusters,
         "latent_dim": len(model.relevance_),
         **describe_parts(model.fitted_.program),
-        "schedule": asdict(schedule) | asdict(pace(schedule, points)),
+        "schedule": asdict(schedule) | asdict(pace(schedule, points, neighbours_suffice=near)),
     }
     return {name: shown(value) for name, value in settings.items()}
