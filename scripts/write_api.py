@@ -8,7 +8,9 @@ from types import ModuleType
 from typing import Any
 
 from sklearn.base import BaseEstimator
+from torch import nn
 
+PLAIN = (int, float, str, tuple, range, type(None))
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 PACKAGES = (
     "npdv npdv.presets priors guides kernels likelihoods visualization clustering contracts "
@@ -43,13 +45,19 @@ def parameters(value: Any) -> list[inspect.Parameter] | None:
         return None
     if inspect.isclass(value) and issubclass(value, Exception):
         return None
+    if inspect.isclass(value) and value.__init__ is nn.Module.__init__:
+        return []
     listed = inspect.signature(value).parameters.values()
-    return [p.replace(annotation=p.empty) for p in listed if p.name != "self"]
+    return [p.replace(annotation=p.empty, default=_shown(p.default)) for p in listed if p.name != "self"]
+
+
+def _shown(default: Any) -> Any:
+    return default if default is inspect.Parameter.empty or isinstance(default, PLAIN) else ...
 
 
 def entry(name: str, value: Any) -> str:
     arguments = parameters(value)
-    call = name if arguments is None else f"{name}{inspect.Signature(arguments)}"
+    call = name if arguments is None else f"{name}{inspect.Signature(arguments)}".replace("Ellipsis", "...")
     if arguments is None and not isinstance(value, type | ModuleType | property):
         return f"- `{call}`: a `{type(value).__name__}`."
     if not value.__doc__:

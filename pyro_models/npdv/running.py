@@ -17,6 +17,7 @@ from pyro_models.npdv.training import TrainingPlan
 from pyro_models.runtime.interrupts import deferred_stop
 from pyro_models.runtime.optimisers import optimiser_tensors, restore_optimisers
 from pyro_models.runtime.progress import progress_bar
+from pyro_models.runtime.resuming import check_resumable
 from pyro_models.runtime.storage import load_folder, prefixed, save_folder, under
 
 SECONDS_BETWEEN_CHECKPOINTS = 120
@@ -51,12 +52,7 @@ class Checkpoint:
         config, tensors = load_folder(self.folder, _KIND)
         if not resume:
             raise InputError(f"{self.folder} holds an unfinished fit; resume it (--resume) or delete it")
-        for name, value in self.settings.items():
-            if (before := config["settings"].get(name)) != value:
-                raise InputError(
-                    f"cannot resume {self.folder}: its {name} was {before}, and is now {value}; "
-                    "delete it to start afresh"
-                )
+        check_resumable(self.folder, config["settings"], self.settings)
         self.plan.program.restore(under("program.", tensors))
         restore_optimisers([self.plan.svi.optimiser], tensors)
         del tensors  # Gigabytes, beside which the map's edges would be built.

@@ -37,7 +37,7 @@ def unpack(kind: str, page: Path) -> dict[str, Any]:
     if not isinstance(findings, dict) or findings.get("kind") != kind:
         raise InputError(f"{page} is damaged, or is not the report of a fit of {kind}")
     if findings.get("format") != FORMAT:
-        raise InputError(f"{page} was written by another release of pyro-npdv; fit again, or name its model/")
+        raise InputError(f"{page} was written by a later release; upgrade pyro-npdv")
     return findings
 
 

@@ -25,7 +25,7 @@ def test_findings_survive_the_page_and_other_formats_are_refused(tmp_path, monke
     with pytest.raises(InputError, match="not the report of"):
         packing.unpack("ProtoVAE", page)
     monkeypatch.setattr(packing, "FORMAT", packing.FORMAT + 1)
-    with pytest.raises(InputError, match="another release"):
+    with pytest.raises(InputError, match="later release"):
         packing.unpack("NPDV", page)
 
 

@@ -1,0 +1,68 @@
+"""What each release saved still opens, and gives the outputs that were recorded beside it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pyro_models import NPDV, ProtoVAE
+from pyro_models.cli.npdv import main as npdv
+from pyro_models.runtime.storage import FORMAT_VERSION
+from tests.fixtures.outputs import applied, npdv_outputs, protovae_outputs, resumed_npdv, resumed_protovae
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1), ids="format-{}".format)
+def folder(request, tmp_path):
+    return shutil.copytree(Path(__file__).parent / f"fixtures/format-{request.param}", tmp_path / "saved")
+
+
+def assert_as_recorded(outputs, recorded):
+    for name, values in outputs.items():
+        np.testing.assert_allclose(values, recorded[name], rtol=1e-3, atol=1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize("name", ["default", "poisson", "negative-binomial", "bernoulli", "point"])
+def test_a_saved_npdv_gives_its_outputs(folder, name):
+    recorded = np.load(folder / f"npdv-{name}.npz")
+    assert_as_recorded(npdv_outputs(NPDV.load(folder / f"npdv-{name}", "cpu"), recorded["rows"]), recorded)
+
+
+@pytest.mark.parametrize("name", ["default", "mixture", "groupified", "disco"])
+def test_a_saved_protovae_gives_its_outputs(folder, name):
+    model, images = (
+        ProtoVAE.load(folder / f"protovae-{name}", "cpu"),
+        np.load(folder / "inputs.npz")["images"],
+    )
+    assert_as_recorded(protovae_outputs(model, images), np.load(folder / f"protovae-{name}.npz"))
+
+
+@pytest.mark.parametrize("name", ["table", "texts"])
+def test_a_run_of_the_command_is_applied_and_inspected(folder, name, capsys):
+    recorded = pd.read_csv(folder / f"run-{name}/applied.csv")
+    found = applied(folder, name, folder / "applied.csv")[recorded.columns]
+    pd.testing.assert_frame_equal(found, recorded, rtol=1e-3, atol=1e-3)
+    capsys.readouterr()
+    assert npdv(["inspect", str(folder / f"run-{name}"), "--json"]) == 0
+    sizes = [cluster["size"] for cluster in json.loads(capsys.readouterr().out)["clusters"]]
+    assert sizes == np.bincount(pd.read_csv(folder / f"run-{name}/points.csv")["cluster"]).tolist()
+
+
+def test_an_npdv_checkpoint_resumes(folder):
+    before = json.loads((folder / "checkpoint-npdv/model.json").read_text())["config"]["history"]["elbo"]
+    model = resumed_npdv(np.load(folder / "inputs.npz")["rows"], folder / "checkpoint-npdv")
+    assert model.history_["elbo"][:-5] == before
+    assert (model.labels_ == np.tile(model.labels_[:3], 18)[:52]).all()
+    assert model.n_clusters_ == 3
+
+
+def test_a_protovae_checkpoint_resumes(folder):
+    manifest = json.loads((folder / "checkpoint-protovae/model.json").read_text())
+    before = manifest["config"]["run"]["history"]["kl"]
+    history = resumed_protovae(
+        np.load(folder / "inputs.npz")["images"], folder / "checkpoint-protovae", 5
+    ).history_
+    assert history["kl"][: len(before)] == before
+    assert len(history["kl"]) > len(before) > 0
