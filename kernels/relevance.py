@@ -25,7 +25,7 @@ def inverse_lengthscales(kernel: Kernel, latents: Tensor) -> Tensor:
     It is 1 for a column that only parts with no length scale see, and 0 for one that no part sees.
     """
     columns = torch.arange(latents.shape[-1], device=latents.device)
-    inverse, seen = latents.new_zeros(2, len(columns))
+    inverse, seen = latents.new_zeros(len(columns)), latents.new_zeros(len(columns))
     for part, selections in _parts(kernel):
         dims = _selected(columns, selections)
         if _is_scaled(part):
@@ -59,7 +59,8 @@ def _parts(
 ) -> Iterator[tuple[Any, Selections]]:
     """`active_dims` act when a kernel is called. ScaleKernel takes its base's, and skips to its `forward`."""
     if isinstance(module, Kernel):
-        outer = (*outer, module.active_dims) if called and module.active_dims is not None else outer
+        if called and isinstance(module.active_dims, Tensor):
+            outer = (*outer, module.active_dims)
         yield module, outer
     for child in module.children():
         yield from _parts(child, outer, not isinstance(module, ScaleKernel))

@@ -26,7 +26,8 @@ def check_part(part: object, rows: ArrayLike | None = None) -> list[str]:
 
     `rows` replace the generated real-valued ones, for a likelihood that needs values of its own kind.
     """
-    roles = [role for role, kind in (*CONTRACTS.items(), ("kernel", ARD)) if isinstance(part, kind)]
+    roles = [role for role, kind in CONTRACTS.items() if isinstance(part, kind)]
+    roles = ["kernel"] if isinstance(part, ARD) else roles
     if not roles:
         kinds = ", ".join(kind.__name__ for kind in CONTRACTS.values())
         raise InputError(f"a part is an instance of one of {kinds}; not {part!r}")

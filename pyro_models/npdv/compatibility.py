@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import pyro
 import torch
@@ -75,7 +75,6 @@ def check_prior_and_guide(prior: Prior, guide: LatentGuide, data: Batch, dims: i
 
 
 def _prior_distribution(prior: Prior, dims: int) -> Distribution:
-    p: Distribution
     p, model_trace = _traced("prior", prior, prior, dims)
     guide_trace = _traced("prior", prior, prior.guide, dims)[1]
     drawn, guided = sorted(model_trace.stochastic_nodes), sorted(guide_trace.stochastic_nodes)
@@ -98,7 +97,7 @@ def _prior_distribution(prior: Prior, dims: int) -> Distribution:
             f"the prior {_name(prior)} returns a mixture, whose assignments need MixturePrior's updates; "
             "derive it from that"
         )
-    return p
+    return cast(Distribution, p)
 
 
 def _check_shapes(role: str, part: object, found: object, batch_shape: tuple[int, ...], dims: int) -> None:
