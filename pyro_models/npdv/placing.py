@@ -10,7 +10,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-import pyro
 import torch
 from pyro import poutine
 from torch import Tensor
@@ -20,6 +19,7 @@ from pyro_models.npdv.fitted import Fitted
 from pyro_models.priors import MixturePrior, Prior
 from pyro_models.runtime.parts import Batch
 from pyro_models.runtime.seeding import seeded
+from pyro_models.runtime.terms import validation
 from pyro_models.visualization import search
 from pyro_models.visualization.affinities import log_affinities
 from pyro_models.visualization.distances import distances_to
@@ -193,7 +193,7 @@ def _log_prior(prior: Prior, device: torch.device) -> Callable[[Tensor, Tensor, 
     """
     if isinstance(prior, MixturePrior):
         return lambda mean, std, x: prior.logits(mean, std.square()).logsumexp(1)
-    with seeded(0, CPU), poutine.block(), torch.no_grad(), pyro.validation_enabled(False):
+    with seeded(0, CPU), poutine.block(), torch.no_grad(), validation(False):
         sites = poutine.trace(copy.deepcopy(prior).to(CPU).guide).get_trace().iter_stochastic_nodes()
         drawn = {name: torch.as_tensor(site["value"], device=device) for name, site in sites}
         distribution: Distribution = poutine.condition(copy.deepcopy(prior).double(), drawn)()

@@ -22,6 +22,8 @@ BLOCK_CELLS = 2**22
 
 def checked(estimator: Any, Y: Any, *, reset: bool = False) -> Matrix:
     """A float array or CSR matrix, with NaN for missing cells. It may be the caller's own: do not write."""
+    if torch.is_inference_mode_enabled():
+        raise InputError("NPDV takes gradient steps, which inference_mode forbids; use torch.no_grad()")
     shape: tuple[int, ...] = getattr(Y, "shape", ())
     if len(shape) >= 2:
         is_sparse = sparse.issparse(Y) or (isinstance(Y, torch.Tensor) and Y.layout != torch.strided)

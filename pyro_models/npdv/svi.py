@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import pyro
 import torch
 from torch import Tensor
 
@@ -20,7 +19,7 @@ from pyro_models.runtime.history import History, record
 from pyro_models.runtime.parts import Batch
 from pyro_models.runtime.row_adam import RowAdam
 from pyro_models.runtime.seeding import seeded, step_seed
-from pyro_models.runtime.terms import site_terms, trace_pair
+from pyro_models.runtime.terms import site_terms, trace_pair, validation
 
 Model = Callable[[Batch], Any]
 STEPS_BETWEEN_READS = 10
@@ -62,7 +61,7 @@ class Stepper:
         rows = self._rows()
         batch = self._share(rows)
         try:
-            with self._seeded(1, self.steps), pyro.validation_enabled(self.steps == 0):
+            with self._seeded(1, self.steps), validation(self.steps == 0):
                 loss, names, terms = self._loss(model, batch, len(batch.rows) / len(rows))
         except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
             self.read_terms()  # The cause may be an earlier step.

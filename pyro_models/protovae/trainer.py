@@ -9,7 +9,6 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-import pyro
 import torch
 from torch import Tensor
 
@@ -23,6 +22,7 @@ from pyro_models.runtime.interrupts import deferred_stop
 from pyro_models.runtime.options import check_whole
 from pyro_models.runtime.progress import progress_bar
 from pyro_models.runtime.seeding import seeded, step_seed
+from pyro_models.runtime.terms import validation
 
 LONG_RUN_HOURS = 12
 HISTORY_ROWS = 2000
@@ -71,7 +71,7 @@ class Trainer:
             deferred_stop() if checkpoints else nullcontext(threading.Event()) as stop,
             progress_bar(title, plan.steps, show=self.verbose, done=run.step) as advance,
             # A NaN should be reported by the name of its term, not by the first distribution it meets.
-            pyro.validation_enabled(False),
+            validation(False),
             torch.enable_grad(),
         ):
             while run.step < plan.steps:

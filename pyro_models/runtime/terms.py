@@ -1,12 +1,27 @@
 """One evaluation of a Pyro program's objective, split by site."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import pyro
 from pyro import poutine
+from pyro.distributions.util import scale_and_mask
 from pyro.poutine.trace_struct import Trace
 from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
+from torch.distributions import Distribution
+
+
+@contextmanager
+def validation(enabled: bool) -> Iterator[None]:
+    """`pyro.validation_enabled`, which by itself would leave torch's own switch set to Pyro's."""
+    before = Distribution._validate_args
+    try:
+        with pyro.validation_enabled(enabled):
+            yield
+    finally:
+        Distribution.set_default_validate_args(before)
 
 
 def trace_pair(model: Callable[..., Any], guide: Callable[..., Any], *args: Any) -> tuple[Trace, Trace]:
@@ -27,7 +42,6 @@ def site_terms(model_trace: Trace, guide_trace: Trace) -> dict[str, Tensor]:
         for name, site in trace.nodes.items():
             if site["type"] == "sample":
                 log_prob = site["fn"].log_prob(site["value"])  # type: ignore[attr-defined]
-                if site["mask"] is not None:
-                    log_prob = log_prob * site["mask"]
-                terms[name] = terms.get(name, 0) + sign * (site["scale"] * log_prob).sum()
+                term = scale_and_mask(log_prob, site["scale"], site["mask"]).sum()
+                terms[name] = terms.get(name, 0) + sign * term
     return terms

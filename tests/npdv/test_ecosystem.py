@@ -155,11 +155,17 @@ def test_anndata_warns_of_raw_counts(adata):
 
 
 @pytest.mark.parametrize(
-    ("page", "name", "shape"), [("python", "points", (300, 2)), ("new-rows", "std", (20, 10))]
+    ("page", "name", "shape"),
+    [
+        ("README", "positions", (10, 2)),
+        ("docs/npdv", "points", (500, 2)),
+        ("docs/python", "points", (300, 2)),
+        ("docs/new-rows", "std", (20, 10)),
+    ],
 )
 def test_the_manuals_examples_run(page, name, shape, tmp_path, monkeypatch):
     pytest.importorskip("anndata")
-    text = (Path(__file__).parents[2] / f"docs/{page}.md").read_text("utf-8")
+    text = (Path(__file__).parents[2] / f"{page}.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Schedule.__init__, "__defaults__", astuple(Schedule(1, 0)))
     monkeypatch.setattr(TSNE, "steps", 10)
