@@ -15,6 +15,8 @@ from pyro_models.data.table_features import TableFeaturizer, describe_numbers
 from pyro_models.errors import InputError
 
 MAX_CATEGORIES = 100
+NUMBERED_CATEGORIES = 5
+"""With more distinct numbers than this, the words among them are strays."""
 
 
 def columns_dataset(
@@ -41,6 +43,9 @@ def columns_dataset(
         )
     featurizer = featurizer or TableFeaturizer.fit(values, columns)
     notes = ["Each category became a column of 0 and 1."] if known else []
+    for index, column in pairs:
+        if column in known and (new := sorted(set(categories(table, index)) - set(known[column]))):
+            notes.append(f"New to the model in {column}, and so counted as no category: {listed(new)}.")
     notes += describe_numbers(values, featurizer) if any(numeric) else []
     return Dataset(
         name, featurizer.transform(values), feature_names=names, featurizer=featurizer, notes=notes
@@ -56,7 +61,8 @@ def _categories_by_column(table: Table, numbers: list[Numbers], used: list[int])
     """Of the columns that hold more words than numbers."""
     found = {}
     for index in used:
-        if len(numbers[index].unreadable) >= np.count_nonzero(~np.isnan(numbers[index].values)):
+        values = numbers[index].values[~np.isnan(numbers[index].values)]
+        if len(numbers[index].unreadable) >= len(values) and len(np.unique(values)) <= NUMBERED_CATEGORIES:
             name = table.names[index]
             found[name] = categories(table, index)
             if not found[name]:

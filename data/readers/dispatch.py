@@ -3,7 +3,7 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
@@ -32,12 +32,12 @@ _DAMAGE = (
 
 def read_input(
     path: str | os.PathLike[str],
-    text_column: str | None = None,
-    label_column: str | None = None,
+    text_column: str | int | None = None,
+    label_column: str | int | None = None,
     *,
-    columns: Sequence[str] = (),
-    ignore_columns: Sequence[str] = (),
-    missing: Sequence[str] = (),
+    columns: Sequence[str | int] = (),
+    ignore_columns: Sequence[str | int] = (),
+    missing: Sequence[str | float] = (),
     sheet: str | None = None,
     limit: int | None = None,
     seed: int = 0,
@@ -55,22 +55,11 @@ def read_input(
     limit: keep a random subset of the rows, after the features were fitted to all of them.
     featurizer: that of an earlier data set, to read this file by the same columns, scaling or words.
     """
-    columns, ignore_columns, missing = (
-        [given] if isinstance(given, str) else list(map(str, given))
-        for given in (columns, ignore_columns, missing)
-    )
-    if columns and (text_column or featurizer):
+    text, label, sheet = (None if name is None else str(name) for name in (text_column, label_column, sheet))
+    chosen, ignored, codes = map(_as_strings, (columns, ignore_columns, missing))
+    if chosen and (text or featurizer):
         raise InputError("--columns cannot go with --text-column, nor with an earlier fit's featurizer")
-    request = Request(
-        Path(path).expanduser(),
-        text_column,
-        label_column,
-        featurizer,
-        columns,
-        ignore_columns,
-        missing,
-        sheet,
-    )
+    request = Request(Path(path).expanduser(), text, label, featurizer, chosen, ignored, codes, sheet)
     try:
         reader = _reader(request.path)
         if sheet is not None and reader is not _excel:
@@ -84,6 +73,13 @@ def read_input(
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{path}: it is damaged, or is not what its extension says ({cause})") from error
     return data.sample(limit, seed)
+
+
+def _as_strings(given: object) -> list[str]:
+    """One item may come without a list."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(map(str, given))
+    return [] if given is None else [str(given)]
 
 
 def _reader(path: Path) -> Callable[[Request], Dataset]:

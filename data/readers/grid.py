@@ -8,20 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from pyro_models.data.readers import limits
-from pyro_models.data.readers.cells import is_missing, is_value
+from pyro_models.data.readers.cells import is_value
 from pyro_models.data.readers.header import filled, find_header
 from pyro_models.data.readers.request import listed
+from pyro_models.data.readers.subtotals import Numbered, without_subtotals
 from pyro_models.data.readers.table import Column, Table, distinct_names
 from pyro_models.errors import InputError
-
-Numbered = tuple[int, list[str]]
 
 HEAD_ROWS = 60
 FOOT_ROWS = 5
 BLOCK_CELLS = 2_000_000
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|totale|sum|summe|gesamt|mean|average|итого|合計|合计):?")
-_SUBTOTAL = re.compile(r"(?:sub-? ?total|sous-total|zwischensumme):?")
-_GROUP_TOTAL = re.compile(rf"(?:\S+ ){{0,3}}(?:total|{_SUBTOTAL.pattern}):?(?: \S+){{0,3}}")
 _FOOTNOTE = re.compile(r"```|\*|(?:sources?|notes?|exported|generated)\b|\(\d+ rows")
 
 
@@ -42,7 +39,7 @@ def table_from_grid(grid: Iterable[list[str]], known: set[str], separator: str |
     head = [(number, row) for number, row in head if number > last_above]
 
     width = _width(header, [row for _, row in head])
-    body = _without_subtotals(_without_foot(chain(head, rows), width, skipped), skipped)
+    body = without_subtotals(_without_foot(chain(head, rows), width, skipped), skipped)
     numbers, columns, short = _gather(body, header, width, skipped)
     if not numbers:
         raise InputError("it has a header but no rows of data")
@@ -98,29 +95,6 @@ def _is_foot(row: list[str], above: list[str], width: int) -> bool:
     # The same word in the row above makes it a category.
     is_category = cells[0] in (cell.strip().lower() for cell in above)
     return bool(_TOTAL.fullmatch(cells[0])) and not is_category and all(map(is_value, cells[1:]))
-
-
-def _without_subtotals(rows: Iterator[Numbered], skipped: dict[str, list[int]]) -> Iterator[Numbered]:
-    above: list[str] = []
-    for number, row in rows:
-        if _is_subtotal(row, above):
-            skipped.setdefault("subtotals", []).append(number)
-        else:
-            above = row
-            yield number, row
-
-
-def _is_subtotal(row: list[str], above: list[str]) -> bool:
-    """Total, or North total, may name a real row, but that would not leave a column of words empty."""
-    title = next(filter(None, row), "")[:80].strip().lower()
-    if not ("total" in title or "summe" in title) or not _GROUP_TOTAL.fullmatch(title):
-        return False
-    sums = [cell for cell in row if cell.strip()][1:]
-    pairs = zip(row, above, strict=False)
-    lacks_words = any(
-        not cell.strip() and not is_missing(over) and not is_value(over) for cell, over in pairs
-    )
-    return bool(sums) and all(map(is_value, sums)) and (lacks_words or bool(_SUBTOTAL.fullmatch(title)))
 
 
 def _gather(

@@ -3,6 +3,8 @@
 from pyro_models.errors import InputError
 
 MAX_BYTES = 2 * 2**30
+MAX_MARKUP_BYTES = 32 * 2**20
+"""Of one web page or one Word document's XML, whose tree takes up to fifteen times as much memory."""
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 1_000_000
 MAX_CELLS = 250_000_000
@@ -13,6 +15,11 @@ MAX_MAGNITUDE = 1e150
 def check_bytes(size: int, what: str = "the file") -> None:
     if size > MAX_BYTES:
         raise InputError(f"{what} is over the limit of {MAX_BYTES / 2**30:g} GiB; save a part of it")
+
+
+def check_markup(size: int) -> None:
+    if size > MAX_MARKUP_BYTES:
+        raise InputError(f"its markup is over the limit of {MAX_MARKUP_BYTES // 2**20} MiB; save it as .txt")
 
 
 def check_shape(rows: int, columns: int, stored: int | None = None) -> None:

@@ -11,6 +11,15 @@ from pyro_models.errors import InputError
 
 HTML, WORD = (".html", ".htm"), ".docx"
 MARKED_UP = (*HTML, WORD)
+_DAMAGE = (
+    EOFError,
+    LookupError,
+    RuntimeError,
+    ValueError,
+    zipfile.BadZipFile,
+    zlib.error,
+    ElementTree.ParseError,
+)
 _UNSEEN = frozenset({"script", "style", "template"})
 _WITHIN_A_WORD = frozenset({"b", "em", "i", "mark", "small", "span", "strong", "sub", "sup", "u", "wbr"})
 
@@ -35,11 +44,13 @@ class _Page(HTMLParser):
 
 
 def html_text(source: str) -> str:
-    page = _Page()
+    limits.check_markup(len(source))
+    page, end = _Page(), source.rfind(">") + 1
     try:
-        page.feed(source)
+        # Unescaped, each tag that is never closed would be searched to the end of the page.
+        page.feed(source[:end] + source[end:].replace("<", "&lt;"))
         page.close()
-    except AssertionError:  # How html.parser refuses a section such as <![bad]>.
+    except (AssertionError, ValueError):  # How html.parser refuses <![bad]>, and an endless &#999...;
         raise InputError("its HTML cannot be read") from None
     return " ".join("".join(page.pieces).split())
 
@@ -49,9 +60,11 @@ def word_text(path: Path) -> str:
     try:
         with zipfile.ZipFile(path) as archive:
             body = archive.getinfo("word/document.xml")
-            limits.check_bytes(body.file_size, "the unpacked document")
+            limits.check_markup(body.file_size)
             root = ElementTree.fromstring(archive.read(body))
-    except (KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError):
+    except InputError:
+        raise
+    except _DAMAGE:
         raise InputError("it is damaged, or is no Word document") from None
     breaks = {"p": "\n", "br": "\n", "cr": "\n", "tab": " "}
     nodes = ((node.tag.rpartition("}")[2], node.text or "") for node in root.iter())

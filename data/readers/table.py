@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pyro_models.data.readers.decoding import clean_text
 
@@ -31,19 +30,6 @@ class Table:
     def strings(self, column: int) -> list[str]:
         cells = self.columns[column].cast(pa.large_string()).to_pylist()
         return [clean_text(cell or "") for cell in cells]
-
-    def blanked(self, words: Sequence[str]) -> "Table":
-        """With the cells that hold one of `words` emptied, in any case. -999 stands for -999.0 too."""
-        wanted = pa.array([word.strip().lower() for word in words], pa.large_string())
-
-        def blank(column: Column) -> Column:
-            cells = pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.large_string())))
-            whole = pc.replace_substring_regex(cells, r"^(-?\d+)[.,]0{1,2}$", r"\1")
-            found = pc.or_(pc.is_in(cells, wanted), pc.is_in(whole, wanted))
-            empty = "" if pa.types.is_large_string(column.type) else None
-            return pc.if_else(found, pa.scalar(empty, column.type), column)
-
-        return replace(self, columns=list(map(blank, self.columns))) if words else self
 
     def cell(self, row: int, column: int) -> str:
         """For a message: where a cell is and what it holds."""

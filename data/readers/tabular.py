@@ -6,6 +6,7 @@ from pyro_models.data.dataset import Dataset
 from pyro_models.data.readers.cells import is_missing
 from pyro_models.data.readers.columns import MAX_CATEGORIES, categories, columns_dataset
 from pyro_models.data.readers.labels import as_name, read_labels
+from pyro_models.data.readers.missing import blanked
 from pyro_models.data.readers.numeric import read_numbers
 from pyro_models.data.readers.request import Request, find_column, find_columns, listed, name_key
 from pyro_models.data.readers.roles import Role, assign_roles, name_words
@@ -21,20 +22,29 @@ FEW_NUMBERS = 2
 def table_dataset(table: Table, request: Request) -> Dataset:
     fitted = request.featurizer
     missing = [*(fitted.missing if isinstance(fitted, TableFeaturizer) else ()), *request.missing]
-    table = table.blanked(missing)
-    numbers = read_numbers(table)
-    roles = dict(enumerate(assign_roles(table, numbers)))
     chosen, ignored = (
         list(dict.fromkeys(find_column(name, table.names) for name in names))
         for names in (request.columns, request.ignore_columns)
     )
+    label = None if request.label_column is None else find_column(request.label_column, table.names)
+    numbers = read_numbers(table)
+    roles = dict(enumerate(assign_roles(table, numbers)))
+    if missing:  # A class may be called 0, and a row 99.
+        mapped = (
+            find_columns(fitted.columns or [], table.names) if isinstance(fitted, TableFeaturizer) else chosen
+        )
+        spared = [
+            i for i, role in roles.items() if i == label or (role is Role.IDENTIFIER and i not in mapped)
+        ]
+        table = blanked(table, numbers, missing, spared)
+        numbers = read_numbers(table)
+        roles = dict(enumerate(assign_roles(table, numbers)))
     if both := set(chosen) & set(ignored):
         raise InputError(f"{table.names[min(both)]!r} is in both --columns and --ignore-columns")
     roles |= dict.fromkeys(ignored + (_having(Role.NUMBERS, roles) if chosen else []), Role.UNWANTED)
     labels = None
     label_notes: list[str] = []
-    if request.label_column is not None:
-        label = find_column(request.label_column, table.names)
+    if label is not None:
         labels, label_notes = read_labels(table.names[label], table.strings(label))
         del roles[label]
 
