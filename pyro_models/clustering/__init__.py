@@ -1,7 +1,6 @@
 """The posterior over each point's component, and how components make clusters."""
 
 from pyro_models.clustering.agreement import NeighbourAgreement
-from pyro_models.clustering.assignments import Assignments, Evidence
 from pyro_models.clustering.mean_field import MeanField
 
-__all__ = ["Assignments", "Evidence", "MeanField", "NeighbourAgreement"]
+__all__ = ["MeanField", "NeighbourAgreement"]

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from pyro_models.clustering import Assignments
+from pyro_models.clustering.assignments import Assignments
 from pyro_models.errors import InputError
 from pyro_models.guides import LatentGuide
 from pyro_models.kernels import ARD

@@ -8,7 +8,7 @@ from gpytorch.kernels import Kernel
 from torch import Tensor, nn
 from torch.distributions import Distribution, MixtureSameFamily
 
-from pyro_models.clustering import Assignments
+from pyro_models.clustering.assignments import Assignments
 from pyro_models.guides import LatentGuide
 from pyro_models.likelihoods import SparseGP
 from pyro_models.priors import MixturePrior, Prior

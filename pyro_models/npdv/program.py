@@ -8,7 +8,8 @@ import torch
 from gpytorch.kernels import Kernel
 from torch import Tensor, nn
 
-from pyro_models.clustering import Assignments, Evidence, NeighbourAgreement
+from pyro_models.clustering import NeighbourAgreement
+from pyro_models.clustering.assignments import Assignments, Evidence
 from pyro_models.errors import InputError
 from pyro_models.guides import GaussianGuide, LatentGuide
 from pyro_models.kernels import ARD, NNGPReLUKernel

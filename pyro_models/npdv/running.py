@@ -36,7 +36,7 @@ class Checkpoint:
             "data": hashlib.sha256(data_checksum).hexdigest()[:16],
             "seed": plan.seed,
             "use of torchrun": plan.ranks.size > 1,
-            "schedule": asdict(plan.schedule),
+            "schedule": asdict(plan.schedule) | asdict(plan.pace),
             "n_components": model.visualization.embedding.shape[1],
             "max_clusters": len(model.clustering.cluster_of),
             "latent_dim": len(model.graph.scales),

@@ -1,7 +1,7 @@
 """What the replaceable parts of NPDV have in common: how they start, what they see, how they are saved."""
 
 import inspect
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import pyro
@@ -47,6 +47,7 @@ class Batch:
     """(B, D): as in `Start`."""
     y: Tensor | None
     """(B, D'): as in `Start`. With None, the model samples it."""
+    _: KW_ONLY
     sparse: bool = False
     """Whether `select` gives sparse gradients."""
     ranks: Ranks = ALONE

@@ -6,7 +6,8 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import BayesianGaussianMixture
 
-from pyro_models.clustering import Evidence, MeanField
+from pyro_models.clustering import MeanField
+from pyro_models.clustering.assignments import Evidence
 from pyro_models.priors import DirichletProcess, mixture
 from pyro_models.priors.components import Statistics
 from pyro_models.runtime.parts import Start
