@@ -122,10 +122,8 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         guidance = guidance_for(data, shape, aids, pairs, landmarks)
         described = settings.describe(self) | {"pairs": describe_pairs(pairs)}
         decisive = {name: value for name, value in described.items() if name != "max_steps"}
-        seed = self.random_state
-        with vae_stage(
-            self.acceleration, settings.options_of(self)["objective"], device, bool(guidance)
-        ) as runner:
+        seed, objective = self.random_state, settings.options_of(self)["objective"]
+        with vae_stage(self.acceleration, objective, device, bool(guidance)) as runner:
             options = runner.options
             batches = Minibatches(data, shape, self.batch_size, seed, device, options.resident)
             plan = VAEPlan(vae, batches, int(self.max_steps), self.learning_rate, runner, aids, guidance)

@@ -13,6 +13,8 @@ from pyro_models.errors import InputError
 from pyro_models.runtime.options import check_whole
 
 LEAK = 0.2
+LOG_VARIANCES = (-30, 20)
+"""One image unlike the rest can send its variance to 0 or infinity for a few steps, and the KL with it."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Encoder(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         images = images if self.centre is None else images - self.centre.image
         loc, log_variance = self.head(self.trunk(images)).chunk(2, dim=-1)
-        return loc, (log_variance / 2).exp()
+        return loc, (log_variance.clamp(*LOG_VARIANCES) / 2).exp()
 
 
 class Decoder(nn.Module):

@@ -146,6 +146,16 @@ def test_the_estimated_kl_agrees_with_the_exact_one():
     assert kl_per_latent(posterior, general).tolist() == pytest.approx([exact, 0], abs=0.02)
 
 
+@pytest.mark.parametrize("log_variance", [-300, 300])
+def test_an_extreme_variance_leaves_the_loss_and_its_gradient_finite(networks, batch, log_variance):
+    vae = networks(protovae.Prototypical()).float()
+    vae.guide.local.encoder.head.bias.data[3] = log_variance
+    terms, _ = loss_terms(vae.model, vae.guide, protovae.Batch(batch.images.float(), batch.indices, 5))
+    loss = sum(terms.values())
+    assert loss.isfinite()
+    assert all(part.isfinite().all() for part in torch.autograd.grad(loss, list(vae.guide.parameters())))
+
+
 def test_the_default_networks_are_table_2():
     def shapes(network):
         return [tuple(weight.shape[:2]) for weight in network.parameters() if weight.ndim > 1]
