@@ -98,7 +98,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         default="paper",
         metavar="P",
         help="paper (default: its settings for this data; needs a GPU), literal (the same, with the "
-        "equations as printed), cpu (under a minute: small networks and the aids), "
+        "equations as printed), cpu (a minute or two: small networks and the aids), "
         "or the paper's for dsprites, 3dshapes, mpi3d or celeba",
     )
     add_run_options(parser)

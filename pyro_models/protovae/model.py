@@ -1,7 +1,7 @@
 """The Pyro model: a VAE, and then one `pyro.factor` for each further term of the objective."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 
 import pyro
@@ -22,6 +22,7 @@ class Batch:
     images: Tensor
     indices: Tensor
     total: int
+    _: KW_ONLY
     progress: float = 1.0
     """The share of training done, for objectives with a schedule."""
     run: Runner = field(default_factory=Runner)
@@ -30,6 +31,8 @@ class Batch:
     """Further terms, which bring images of their own."""
     pixel_weight: float = 1.0
     """How many times each pixel counts."""
+    anchored: int = 0
+    """How many of the first latents the guidance holds in place."""
 
     def plate(self) -> pyro.plate:
         device = str(self.indices.device)
@@ -61,7 +64,9 @@ class VAEModel(nn.Module):
         # Each penalty is a mean over the batch, so it is scaled to the data set as the plate's sites are.
         with poutine.scale(scale=batch.total):
             posterior = self.encode(batch.images) if posterior is None else posterior
-            vae = VAEPass(self, prior, posterior, z, logits, batch.progress, batch.run)
+            vae = VAEPass(
+                self, prior, posterior, z, logits, batch.progress, run=batch.run, anchored=batch.anchored
+            )
             self.penalty(vae)
             for terms in batch.guidance:
                 terms(vae)
@@ -81,7 +86,9 @@ class VAEPass:
     z: Tensor
     logits: Tensor
     progress: float
+    _: KW_ONLY
     run: Runner = field(default_factory=Runner)
+    anchored: int = 0
 
     def kl(self) -> Tensor:
         """The batch's mean KL, a scalar."""

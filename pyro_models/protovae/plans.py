@@ -17,6 +17,7 @@ from pyro_models.protovae.disco import DisCoNetworks
 from pyro_models.protovae.discriminator import Discriminator
 from pyro_models.protovae.divergence import kl_per_image
 from pyro_models.protovae.graphs import GraphedGradients
+from pyro_models.protovae.guidance import Anchors
 from pyro_models.protovae.guide import VAEGuide
 from pyro_models.protovae.minibatches import Minibatches
 from pyro_models.protovae.model import Batch, VAEModel, VAEPass
@@ -63,7 +64,14 @@ class VAEPlan:
         guidance: Sequence[Callable[[VAEPass], None]] = (),
     ) -> None:
         self.vae, self.batches, self.steps, self.run = vae, batches, steps, run or Runner()
-        self.learning_rate, self.aids, self.guidance = learning_rate, aids or Aids(), guidance
+        self.learning_rate, self.aids = learning_rate, aids or Aids()
+        self._batch = partial(
+            Batch,
+            run=self.run,
+            guidance=guidance,
+            pixel_weight=self.aids.pixel_weight,
+            anchored=sum(term.count for term in guidance if isinstance(term, Anchors)),
+        )
         self._turned = latent_layers(vae) if self.aids.rotations else None
         ranks, options = self.run.ranks, self.run.options
         if batches.size < ranks.size:
@@ -85,7 +93,7 @@ class VAEPlan:
     def gradients(self, step: int) -> dict[str, Tensor]:
         progress = step / self.steps
         drawn, total = self.batches.draw(step), len(self.batches.images)
-        batch = Batch(*drawn, total, progress, self.run, self.guidance, self.aids.pixel_weight)
+        batch = self._batch(*drawn, total, progress=progress)
         self.optimisers[0].param_groups[0]["lr"] = self.learning_rate * self.aids.rate(progress)
         if self._turned and self.aids.rotates_at(step, self.steps):
             rotation = find_rotation(self.vae, batch.images)

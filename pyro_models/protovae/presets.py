@@ -61,14 +61,16 @@ TWO_FACTORS = Preset(Prototypical(0, 10, 10, embedding_dim=1), 30_000, latent_di
 """Appendix D: as many latents as factors, and no discriminator. The paper gives no length; this is ours."""
 
 CPU = Preset(
-    Prototypical(0, 0.5, 0.5, embedding_dim=2, discriminator_learning_rate=1e-3, episode_size=8),
-    steps=1_000,
+    Prototypical(
+        0, 0.5, 0.5, embedding_dim=2, discriminator_learning_rate=1e-3, episode_size=8, overlap=0.15
+    ),
+    steps=2_000,
     latent_dim="auto",
     batch_size=64,
     learning_rate=4e-3,
     image_size=32,
     architecture=Architecture((), (), (), discriminator_widths=(128,) * 3),
-    baseline_steps=1_000,
+    baseline_steps=2_000,
     baseline_batch_size=64,
     disco=DisCo(steps=1_000, queries=16, learning_rate=1e-3),
     aids=Aids(pixel_weight=4, anchor=120, rotations=4, cool_down=0.3),
@@ -76,7 +78,7 @@ CPU = Preset(
 
 
 def cpu(objective: Objective | None = None, **options: Any) -> ProtoVAE:
-    """A fit of under a minute on a CPU: dense networks at 32 pixels a side, and the aids."""
+    """A fit of a minute or two on a CPU: dense networks at 32 pixels a side, and the aids."""
     return CPU.estimator(objective, **options)
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from pyro_models.priors import StandardNormal
 from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.guide import DiagonalGuide
+from pyro_models.protovae.losses import smooth_root
 from pyro_models.protovae.networks import Decoder, Encoder
 
 IMAGES, NUDGE, LEAST_SPREAD = 64, 0.3, 0.3
@@ -33,21 +34,26 @@ def find_rotation(vae: Autoencoder, images: Tensor) -> Tensor:
     used = (z.std(0) > LEAST_SPREAD).nonzero()[:, 0]
     if len(used) > 1:
         nudges = NUDGE * rotation[used]
-        jacobian = torch.stack([(vae.decode(z + step) - vae.decode(z - step)).flatten() for step in nudges])
-        pixels = torch.randperm(jacobian.shape[1], device=z.device)[:MAX_PIXELS]
-        rotation[used[:, None], used] = sparsest_rotation(jacobian[:, pixels])
+        changes = torch.stack([vae.decode(z + step) - vae.decode(z - step) for step in nudges])
+        jacobian = changes.transpose(1, 2).flatten(2)
+        pixels = torch.randperm(jacobian.shape[2], device=z.device)[:MAX_PIXELS]
+        rotation[used[:, None], used] = sparsest_rotation(jacobian[..., pixels])
     return rotation
 
 
 @torch.enable_grad()
 def sparsest_rotation(rows: Tensor) -> Tensor:
-    """The rotation R that minimises the L1 norm of R `rows`, as the exponential of a skew matrix."""
+    """The rotation R, the exponential of a skew matrix, that minimises the L1 norm of R `rows` (d, C, P).
+
+    A pixel's C channels count as one length. Taken apart, they would favour a latent for each channel.
+    """
     angles = rows.new_zeros(len(rows), len(rows), requires_grad=True)
     optimiser = torch.optim.Adam([angles], lr=0.05)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, SEARCH_STEPS)
     for _ in range(SEARCH_STEPS):
         optimiser.zero_grad()
-        (torch.matrix_exp(angles - angles.T) @ rows).abs().sum().backward()
+        turned = torch.tensordot(torch.matrix_exp(angles - angles.T), rows, dims=1)
+        smooth_root(turned.square().sum(1)).sum().backward()
         optimiser.step()
         schedule.step()
     return torch.matrix_exp(angles - angles.T).detach()

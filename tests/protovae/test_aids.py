@@ -47,8 +47,9 @@ def test_the_chart_sets_the_number_of_latents_unless_principal_components_do_as_
     moving = blobs(15, 15)[0]
     fading = torch.einsum("nk,kchw->nchw", torch.rand(121, 2), moving[[0, -1]]) / 2
     for images, dim, anchored in ((moving, 2, True), (fading, 12, False)):
-        model = tiny(latent_dim="auto", max_steps=1, aids=Aids(anchor=1)).fit(images)
-        assert ("anchor" in model.history_) == anchored
+        objective = protovae.Prototypical(overlap=1)
+        model = tiny(latent_dim="auto", max_steps=1, objective=objective, aids=Aids(anchor=1)).fit(images)
+        assert ("anchor" in model.history_) == anchored == ("overlap" not in model.history_)
         model.save(tmp_path)
         loaded = ProtoVAE.load(tmp_path, "cpu")
         assert (loaded.latent_dim, loaded.latent_dim_, loaded.transform(images).shape[1]) == (
@@ -100,10 +101,18 @@ def test_the_anchor_is_the_expected_squared_error_of_a_draw(networks, batch):
 def test_the_sparsest_rotation_unmixes_rows_with_separate_supports():
     separate = torch.block_diag(*torch.randn(3, 1, 50))
     mixing = torch.linalg.qr(torch.randn(3, 3)).Q
-    found = rotation.sparsest_rotation(mixing @ separate)
+    found = rotation.sparsest_rotation((mixing @ separate)[:, None])
     torch.testing.assert_close(found @ found.T, torch.eye(3), atol=1e-5, rtol=0)
     assert mixing.abs().amax(1).min() < 0.9
     assert (found @ mixing).abs().amax(1).min() > 0.999
+
+
+def test_the_sparsest_rotation_parts_places_and_not_colour_channels():
+    # Two latents tint half the image each. Their sum is pure red, and their difference pure green.
+    left, right = torch.tensor([[1.0, 0], [1, 0]]), torch.tensor([[0.0, 1], [0, -1]])
+    separate, turn = torch.stack([left, right]), torch.tensor([[0.8, 0.6], [-0.6, 0.8]])
+    found = rotation.sparsest_rotation(torch.tensordot(turn, separate, dims=1))
+    assert (found @ turn).abs().amax(1).min() > 0.999
 
 
 def test_a_folded_rotation_turns_the_codes_and_keeps_the_reconstructions(networks, batch):
@@ -160,7 +169,8 @@ def test_an_aided_run_in_slices_equals_an_unbroken_one(tiny, tmp_path, monkeypat
 def test_aids_and_options_make_no_tensor_off_the_device(tiny, stray_tensors_to_meta, monkeypatch):
     monkeypatch.setattr(rotation, "LEAST_SPREAD", 0)
     images = conform(blobs(10, 10)[0], (1, 16, 16))
-    objective = protovae.Prototypical(episode_size=4, several=2, curriculum=1, batch_tc=1, sparsity=1)
+    weights = dict.fromkeys(("curriculum", "batch_tc", "sparsity", "overlap"), 1)
+    objective = protovae.Prototypical(episode_size=4, several=2, **weights)
     vae, aids = tiny(max_steps=1, objective=objective).fit(images).networks_, Aids(anchor=1, rotations=1)
 
     def terms():
