@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from pyro_models.cli.command import Parser, add_run_options, handler, run, whole_number
+from pyro_models.cli.command import Parser, add_device_option, add_run_options, handler, run, whole_number
 
 DATASETS = (
     "dsprites",
@@ -185,10 +185,6 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(handler=handler("protovae_run", "fit"))
 
 
-def _add_device_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", default="auto", metavar="D", help="auto (default), cpu, cuda or cuda:N")
-
-
 def _add_score_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="DIR", help="the output folder of a fit, or its model/")
     _add_data_options(parser)
@@ -205,7 +201,7 @@ def _add_score_options(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="of the sample that is scored; default: 0",
     )
-    _add_device_option(parser)
+    add_device_option(parser)
     parser.set_defaults(handler=handler("protovae_run", "score"))
 
 
@@ -214,7 +210,7 @@ def _add_choose_options(parser: argparse.ArgumentParser) -> None:
         "models", type=Path, nargs="+", metavar="DIR", help="the output folders of three or more fits"
     )
     _add_data_options(parser)
-    _add_device_option(parser)
+    add_device_option(parser)
     parser.set_defaults(handler=handler("protovae_run", "choose"))
 
 
