@@ -18,6 +18,7 @@ from pyro_models.runtime.options import check_whole
 
 MAX_BYTES = 4 * 2**30
 """The most pixel data held in memory. An .npy file is memory-mapped and has no limit."""
+DARK = 32
 
 
 def read_images(path: str | os.PathLike[str], side: int = 64) -> ImageSet:
@@ -67,6 +68,9 @@ def _read_pictures(path: Path, side: int) -> ArrayImages:
     for row in reversed(pixels):
         resized = Image.fromarray(pictures.pop()).resize((width, height), Image.Resampling.BILINEAR)
         row[:] = np.atleast_3d(np.asarray(resized.convert("RGB" if colour else "L")))
+    if (brightest := pixels.max()) < DARK:
+        message = f"the brightest pixel is {brightest / 255:.0%} of white, so few grey levels are left"
+        warnings.warn(f"{message}; scale 12-bit pictures to 16 bits, or to floats in [0, 1]", stacklevel=3)
     images = ArrayImages(pixels, f"pictures in {path}", like=PixelFormat("uint8", 255, 3), scan=False)
     images.names, images.skipped = names, skipped
     return images

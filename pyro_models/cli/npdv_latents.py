@@ -1,12 +1,13 @@
 """`--protovae`: images as the rows of a map, through the latents of a ProtoVAE run."""
 
 import argparse
+import warnings
 
 import numpy as np
 import torch
 
 from pyro_models.cli.npdv_options import table_options
-from pyro_models.cli.protovae_choices import DATASETS, choose_images
+from pyro_models.cli.protovae_choices import DATASETS, choose_images, model_folder
 from pyro_models.data.images.image_set import conform, shrunk
 from pyro_models.errors import InputError
 from pyro_models.protovae import ProtoVAE
@@ -22,8 +23,7 @@ def read_latents(args: argparse.Namespace) -> PicturedDataset:
         raise InputError(f"--protovae needs images: --input, or a --dataset of {', '.join(DATASETS)}")
     if args.embedder or args.unit or table_options(args):
         raise InputError("--protovae reads images, so it goes with no option for texts or columns")
-    inner = args.protovae / "model"
-    model = ProtoVAE.load(inner if inner.is_dir() else args.protovae, args.device)
+    model = ProtoVAE.load(model_folder(args.protovae), args.device)
     vae, images = model.networks_, choose_images(args, model.image_size)
 
     count = min(args.limit or DEFAULT_ROWS, len(images))
@@ -35,9 +35,10 @@ def read_latents(args: argparse.Namespace) -> PicturedDataset:
         pictures.append((255 * small).round().byte().movedim(1, -1).cpu())
 
     # An unused latent is noise. DisCo's codes have no KL to tell by.
-    used = np.flatnonzero(model.latent_kl_ > ACTIVE_KL)
-    if vae.disco is not None or len(used) < 2:
-        used = np.arange(len(model.latent_kl_))
+    active = int((model.latent_kl_ > ACTIVE_KL).sum()) if vae.disco is None else model.latent_dim_
+    if active < 2:
+        warnings.warn(f"ProtoVAE uses only {active} of its latents, so the map is partly noise", stacklevel=2)
+    used = np.sort(np.argsort(-model.latent_kl_)[: max(2, active)])
     names = images.names
     return PicturedDataset(
         args.dataset or args.input.absolute().stem,

@@ -109,9 +109,9 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     )
     changes.add_argument(
         "--latent-dim",
-        type=whole_number(2),
+        type=_latent_dim,
         metavar="N",
-        help="the number of latents; the cpu preset chooses it from the images",
+        help="the number of latents, or auto to choose it from the images, as the cpu preset does",
     )
     changes.add_argument(
         "--batch-size", type=whole_number(3), metavar="N", help="images a step, over all processes"
@@ -237,6 +237,10 @@ def _add_study_options(parser: argparse.ArgumentParser) -> None:
         "--figures", action="store_true", help="also draw the paper's figures for each row's first seed"
     )
     parser.set_defaults(handler=handler("protovae_study", "study"))
+
+
+def _latent_dim(text: str) -> int | str:
+    return text if text == "auto" else whole_number(2, 256)(text)
 
 
 def _not_negative(text: str) -> float:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.cli.protovae import FULL_SCORES_FROM
-from pyro_models.cli.protovae_choices import choose_images, choose_pairs, choose_stages
+from pyro_models.cli.protovae_choices import choose_images, choose_pairs, choose_stages, model_folder
 from pyro_models.data.images import ImageSet
 from pyro_models.errors import InputError
 from pyro_models.metrics.disentanglement import FULL, QUICK, ScoringProtocol
@@ -32,6 +32,8 @@ def fit(args: argparse.Namespace) -> None:
     started = time.monotonic()
     source = args.dataset or printable(args.input.absolute().stem)
     out = args.out or Path("runs", f"{source}-{args.method}-{args.preset}-seed{args.seed}")
+    if args.input and out.resolve().is_relative_to(args.input.resolve()):
+        raise InputError(f"{out} is in the input, so its figures would join the images; change --out")
     model, disco = choose_stages(args)
     device = resolve_device(args.device)
     if writes():
@@ -79,7 +81,7 @@ def score(args: argparse.Namespace) -> None:
 
 
 def choose(args: argparse.Namespace) -> None:
-    if len({folder.resolve() for folder in args.models}) < len(args.models):
+    if len({model_folder(folder).resolve() for folder in args.models}) < len(args.models):
         raise InputError("a folder is named twice, and a model always agrees with itself")
     models = [_load(folder, args.device) for folder in args.models]
     if any(model.networks_.disco for model in models):
@@ -96,7 +98,7 @@ def choose_protocol(args: argparse.Namespace, model: ProtoVAE) -> ScoringProtoco
 
 
 def _load(folder: Path, device: str) -> ProtoVAE:
-    return ProtoVAE.load(folder / "model" if (folder / "model").is_dir() else folder, device)
+    return ProtoVAE.load(model_folder(folder), device)
 
 
 def _read(args: argparse.Namespace, model: ProtoVAE) -> ImageSet:

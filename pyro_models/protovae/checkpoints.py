@@ -73,6 +73,7 @@ class Checkpoints:
     def save(self, plan: Plan, run: Run) -> None:
         check_finite(plan, run.step)
         tensors = prefixed("weights.", plan.trained.state_dict()) | optimiser_tensors(plan.optimisers)
+        tensors |= prefixed("constants.", plan.constants)
         save_folder(self.folder, _KIND, {"steps": plan.steps, "run": asdict(run)}, tensors)
 
     def _load(self) -> tuple[Run, int, dict[str, Tensor]]:
@@ -97,4 +98,9 @@ def _restore(plan: Plan, tensors: dict[str, Tensor]) -> None:
         plan.trained.load_state_dict(under("weights.", tensors))
     except RuntimeError as error:
         raise InputError(f"the checkpoint's weights do not fit these networks: {error!r}") from None
+    saved = under("constants.", tensors)
+    if saved.keys() != plan.constants.keys():
+        raise InputError("the checkpoint has anchors, but the images now have no chart; delete it")
+    for name, tensor in saved.items():
+        plan.constants[name].copy_(tensor)
     restore_optimisers(plan.optimisers, tensors)

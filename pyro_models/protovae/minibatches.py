@@ -16,6 +16,7 @@ RESIDENT_PIXELS = 2**23
 """A set of up to this many values is always resized once and kept on the device."""
 CPU_ROOM = 2**31
 """The bytes that a larger set may take when asked to stay on a CPU. On a GPU, half of what is free."""
+HASHED_PIXELS = 2**27
 
 
 class Minibatches:
@@ -80,8 +81,9 @@ def some_indices(images: ImageSet, count: int) -> Tensor:
 
 
 def fingerprint(images: ImageSet) -> str:
-    """Tells data sets apart by their size and 256 of their images."""
+    """Tells data sets apart by their size and their images: all of them, or 256 of a large set."""
+    count = len(images) if len(images) * math.prod(images.shape) <= HASHED_PIXELS else 256
     digest = hashlib.sha256(f"{len(images)} {images.shape}".encode())
-    for piece in images.batches(torch.device("cpu"), some_indices(images, 256)):
+    for piece in images.batches(torch.device("cpu"), some_indices(images, count)):
         digest.update((255 * piece).round().byte().numpy().tobytes())
     return digest.hexdigest()[:16]

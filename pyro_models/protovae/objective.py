@@ -1,12 +1,13 @@
 """An objective is the ELBO plus a penalty. This file holds what all objectives share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 from torch import nn
 
 from pyro_models.data.images.image_set import Shape
+from pyro_models.errors import InputError
 from pyro_models.protovae.model import VAEPass
 from pyro_models.protovae.networks import Architecture
 from pyro_models.runtime.options import check_not_negative
@@ -29,9 +30,12 @@ class Objective:
     """
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if isinstance(value, int | float):
-                check_not_negative(name, value)
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.type is bool and value not in (True, False):
+                raise InputError(f"{field.name} must be True or False, not {value!r}")
+            if field.type in (int, float):
+                check_not_negative(field.name, value)
 
     @property
     def scheduled(self) -> bool:

@@ -30,6 +30,8 @@ class Plan(Protocol):
     steps: int
     trained: nn.Module
     optimisers: list[torch.optim.Optimizer]
+    constants: dict[str, Tensor]
+    """What another machine might compute differently, so that checkpoints and ranks must share it."""
 
     def gradients(self, step: int) -> dict[str, Tensor]:
         """Add the gradients for a step, counted from 0, and return its named terms, "loss" among them."""
@@ -65,12 +67,15 @@ class VAEPlan:
     ) -> None:
         self.vae, self.batches, self.steps, self.run = vae, batches, steps, run or Runner()
         self.learning_rate, self.aids = learning_rate, aids or Aids()
+        anchors = next((term for term in guidance if isinstance(term, Anchors)), None)
+        # An eigenvector's sign depends on the linear algebra library.
+        self.constants = {"anchors": anchors.targets} if anchors else {}
         self._batch = partial(
             Batch,
             run=self.run,
             guidance=guidance,
             pixel_weight=self.aids.pixel_weight,
-            anchored=sum(term.count for term in guidance if isinstance(term, Anchors)),
+            anchored=anchors.count if anchors else 0,
         )
         self._turned = latent_layers(vae) if self.aids.rotations else None
         ranks, options = self.run.ranks, self.run.options
@@ -129,6 +134,7 @@ class DisCoPlan:
             raise InputError("DisCo contrasts directions, so it needs a latent_dim of at least 2")
         self.vae, self.disco, self.batches, self.steps = vae, disco, batches, disco.settings.steps
         self.trained: nn.Module = disco
+        self.constants: dict[str, Tensor] = {}
         self.optimisers = [_adam(disco.parameters(), disco.settings.learning_rate)]
 
     def gradients(self, step: int) -> dict[str, Tensor]:

@@ -28,7 +28,10 @@ def latent_layers(vae: Autoencoder) -> tuple[nn.Linear, nn.Linear] | None:
 
 @torch.no_grad()
 def find_rotation(vae: Autoencoder, images: Tensor) -> Tensor:
-    """The turn (d, d) of the latents in use that makes the decoder's Jacobian sparsest at these images."""
+    """The turn (d, d) of the latents in use that makes the decoder's Jacobian sparsest at these images.
+
+    Anchored latents are turned too, and soon pulled back. Leaving them out scored no better.
+    """
     z = vae.latents(images[:IMAGES])
     rotation = torch.eye(z.shape[1], device=z.device, dtype=z.dtype)
     used = (z.std(0) > LEAST_SPREAD).nonzero()[:, 0]

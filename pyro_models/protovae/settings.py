@@ -19,6 +19,7 @@ from pyro_models.protovae.groupified import GroupifiedFactorVAE
 from pyro_models.protovae.networks import Architecture
 from pyro_models.protovae.objective import Objective
 from pyro_models.protovae.prototypical import Prototypical
+from pyro_models.runtime.resuming import changed_setting
 
 _OBJECTIVES = (
     Objective,
@@ -50,8 +51,7 @@ def describe(model: BaseEstimator) -> dict[str, Any]:
         **{name: asdict(options[name]) for name in ("architecture", "aids")},
         **{role: None if options[role] is None else _describe_part(options[role]) for role in _ROLES},
     }
-    plain: dict[str, Any] = json.loads(json.dumps(description, default=_plain))
-    return plain
+    return _as_json(description)
 
 
 def rebuild(description: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
@@ -80,6 +80,11 @@ def _rebuild_part(role: str, saved: Mapping[str, Any] | None, own: Any) -> Any:
         raise InputError(f"the model's {role} is {name}; load was given {own!r}")
     if saved is None:
         return None
+    if own is not None and saved["settings"]:
+        given = _as_json(_describe_part(own))["settings"] or {}
+        shared = {key: value for key, value in given.items() if key in saved["settings"]}
+        if change := changed_setting(saved["settings"], shared):
+            raise InputError(f"load was given another {role} than the model's: {change}")
     if not saved["built_in"]:
         if own is None:
             raise InputError(f"this model's {role} is your own; load it with {role}={name}(...)")
@@ -87,6 +92,10 @@ def _rebuild_part(role: str, saved: Mapping[str, Any] | None, own: Any) -> Any:
     if name not in _BUILT_IN:
         raise InputError(f"this release has no {role} {name}; upgrade pyro-npdv")
     return _BUILT_IN[name](**saved["settings"])
+
+
+def _as_json(description: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(json.loads(json.dumps(description, default=_plain)))
 
 
 def _plain(value: Any) -> Any:

@@ -8,6 +8,7 @@ import torch
 from pyro_models.errors import InputError
 from pyro_models.protovae.acceleration import Acceleration, Runner
 from pyro_models.protovae.objective import Objective
+from pyro_models.protovae.prototypical import Prototypical
 from pyro_models.runtime.distributed import joined, world_size
 
 
@@ -18,7 +19,8 @@ def vae_stage(
     options = options or Acceleration()
     if options.graph:
         if objective.scheduled:
-            raise InputError(f"graph cannot replay {type(objective).__name__}, whose terms follow a schedule")
+            advice = "; set overlap and curriculum to 0" if isinstance(objective, Prototypical) else ""
+            raise InputError(f"graph cannot replay a schedule, which {type(objective).__name__} has{advice}")
         if guided:
             raise InputError("graph cannot replay anchors or known pairs; turn them off (--aid anchor=0)")
         if world_size() > 1:

@@ -55,9 +55,11 @@ class Trainer:
 
     def train(self, plan: Plan, title: str, settings: dict[str, Any]) -> Run:
         checkpoints = self.checkpoints
+        settings = settings | {name: list(tensor.shape) for name, tensor in plan.constants.items()}
         run = checkpoints.start(plan, settings) if checkpoints else Run(settings)
         self.ranks.require_same(settings, SAME_JOB)
         self.ranks.require_same(run.step, SAME_CHECKPOINT)
+        self.ranks.broadcast(*plan.constants.values())
         saved_at, saved_step = time.monotonic(), run.step
         looks, fastest, watched = 0, math.inf, ""
 

@@ -67,13 +67,13 @@ def traversal_figure(traversals: Traversals, title: str) -> Figure:
     ]
     labels = ["original", "reconstruction", *traversals.labels]
     height, width = traversals.originals.shape[1:3]
-    row_inches = 0.8 * float(np.clip(height / width, 0.45, 2))
-    figure = Figure(figsize=(10.2, 1.1 + row_inches * len(rows)), layout="constrained")
+    aspect = max(0.45, (height + 1) / (width + 1))  # a flatter row has no room for its label
+    figure = Figure(figsize=(10.2, 1.1 + 0.8 * min(aspect, 2) * len(rows)), layout="constrained")
     top, bottom = figure.subplots(2, height_ratios=[2, len(rows) - 2])
     for ax, part in ((top, slice(2)), (bottom, slice(2, None))):
         shown = rows[part]
         ax.imshow(_mosaic(shown, COLUMNS), extent=(0, COLUMNS, len(shown), 0), interpolation="nearest")
-        ax.set_aspect((height + 1) / (width + 1))
+        ax.set_aspect(aspect)
         ax.set_yticks(np.arange(len(shown)) + 0.5, labels[part])
         ax.tick_params(length=0)
         ax.set_frame_on(False)

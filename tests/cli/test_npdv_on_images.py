@@ -59,3 +59,14 @@ def test_the_used_latents_are_mapped_and_each_row_keeps_its_picture(colours, tmp
 def test_a_wrong_combination_is_named(options, cause, capsys):
     assert fit_main(options.split()) == 1
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("colours")
+def test_a_model_with_one_latent_in_use_gives_two_and_a_warning(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(npdv_fit, "NPDV", partial(NPDV, schedule=Schedule(warm_up=3, rounds=0)))
+    model = ProtoVAE.load("run/model", "cpu")
+    model.latent_kl_ = np.array([0.0, 0.01, 1.0])
+    model.save("run/model")
+    assert fit_main(["--input", "photos", "--protovae", "run", "--out", "out", "--device", "cpu"]) == 0
+    assert "only 1 of its latents" in capsys.readouterr().err
+    assert unpack("NPDV", tmp_path / "out/report.html")["features"]["names"] == ["z1", "z2"]

@@ -173,6 +173,11 @@ def test_a_bad_option_gets_one_line_and_writes_nothing(array, tmp_path, capsys, 
     assert not (tmp_path / "out").exists()
 
 
+def test_an_output_folder_among_the_pictures_is_refused(tmp_path, capsys):
+    assert fit("--input", tmp_path, "--out", tmp_path / "runs/a") == 1
+    assert "its figures would join the images" in capsys.readouterr().err
+
+
 def test_the_names_offered_are_the_names_known():
     assert tuple(protovae_choices.DATASETS) == protovae.DATASETS
     assert ("protovae", *protovae_choices.BASELINES, "disco") == protovae.METHODS

@@ -132,6 +132,7 @@ def test_choose_passes_over_the_model_whose_axes_are_turned(capsys):
             model.save(name)
     assert main(["choose", "turned", "a", "b", "--dataset", "sprites-xy"]) == 0
     assert capsys.readouterr().out == "a\n"
-    for names, cause in ((["a", "b"], "at least 3"), (["a", "b", "./a"], "named twice")):
-        assert main(["choose", *names, "--dataset", "sprites-xy"]) == 1
+    Path("model").symlink_to("a")
+    for names, cause in (("a b", "at least 3"), ("a b ./a", "named twice"), ("a b .", "named twice")):
+        assert main(["choose", *names.split(), "--dataset", "sprites-xy"]) == 1
         assert cause in capsys.readouterr().err

@@ -12,7 +12,7 @@ from pyro_models.data.images import sprites_orientation_y
 from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.data.images.image_set import conform
 from pyro_models.errors import InputError
-from pyro_models.protovae import Aids, Checkpoints, PlainVAE, ProtoVAE, presets, rotation, spectral
+from pyro_models.protovae import Aids, Checkpoints, PlainVAE, ProtoVAE, guidance, presets, rotation, spectral
 from pyro_models.protovae.guidance import Anchors, Landmarks, guidance_for
 from pyro_models.protovae.minibatches import Minibatches
 from pyro_models.protovae.plans import VAEPlan, loss_terms
@@ -166,6 +166,21 @@ def test_an_aided_run_in_slices_equals_an_unbroken_one(tiny, tmp_path, monkeypat
     assert loaded.aids == model.aids
 
 
+def test_a_run_resumes_with_its_own_anchors_where_the_chart_comes_out_mirrored(tiny, tmp_path, monkeypatch):
+    images, model = conform(blobs(10, 10)[0], (1, 16, 16)), tiny(max_steps=2, aids=Aids(anchor=5))
+    whole = model.fit(images).transform(images)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(images, checkpoints=Checkpoints(tmp_path, deadline=0))
+    coordinates, unexplained = spectral.spectral_chart(images, 3)
+    for found, cause in ((coordinates[:, :1], "its anchors was"), (coordinates[:, :0], "have no chart")):
+        monkeypatch.setattr(guidance, "spectral_chart", lambda *_, c=found: spectral.Chart(c, unexplained))
+        with pytest.raises(InputError, match=cause):
+            model.fit(images, checkpoints=Checkpoints(tmp_path, resume=True))
+    monkeypatch.setattr(guidance, "spectral_chart", lambda *_: spectral.Chart(1 - coordinates, unexplained))
+    model.fit(images, checkpoints=Checkpoints(tmp_path, resume=True))
+    np.testing.assert_array_equal(model.transform(images), whole)
+
+
 def test_aids_and_options_make_no_tensor_off_the_device(tiny, stray_tensors_to_meta, monkeypatch):
     monkeypatch.setattr(rotation, "LEAST_SPREAD", 0)
     images = conform(blobs(10, 10)[0], (1, 16, 16))
@@ -173,19 +188,19 @@ def test_aids_and_options_make_no_tensor_off_the_device(tiny, stray_tensors_to_m
     objective = protovae.Prototypical(episode_size=4, several=2, **weights)
     vae, aids = tiny(max_steps=1, objective=objective).fit(images).networks_, Aids(anchor=1, rotations=1)
 
-    def terms():
+    def losses():
         torch.manual_seed(0)
         data, copy = ArrayImages(images), deepcopy(vae)
-        batches, guidance = (
+        batches, terms = (
             Minibatches(data, data.shape, 8, 0, CPU),
             guidance_for(data, data.shape, aids, [[0, 1]], Landmarks(data, data.shape, 3, CPU)),
         )
-        assert len(guidance) == 2
-        return VAEPlan(copy, batches, 2, 0, aids=aids, guidance=guidance).gradients(1)
+        assert len(terms) == 2
+        return VAEPlan(copy, batches, 2, 0, aids=aids, guidance=terms).gradients(1)
 
-    expected = terms()
+    expected = losses()
     with stray_tensors_to_meta:
-        torch.testing.assert_close(terms(), expected)
+        torch.testing.assert_close(losses(), expected)
 
 
 def test_the_cpu_preset_separates_x_from_y_and_does_not_without_its_aids():

@@ -131,7 +131,9 @@ def test_bad_pairs_are_named(tiny, images, pairs, cause):
         tiny().fit(images, pairs=pairs)
 
 
-@pytest.mark.parametrize("bad", [{"several": 1}, {"several": 4}, {"episode_size": 2}])
+@pytest.mark.parametrize(
+    "bad", [{"several": 1}, {"several": 4}, {"episode_size": 2}, {"overlap": "1"}, {"log_ratio": "false"}]
+)
 def test_a_bad_option_is_named(tiny, images, bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         tiny(objective=Prototypical(**bad)).fit(images)

@@ -9,7 +9,7 @@ from pyro_models import protovae
 from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.errors import InputError, TrainingError
 from pyro_models.protovae import Checkpoints, Monitor, plans
-from pyro_models.protovae.minibatches import Minibatches
+from pyro_models.protovae.minibatches import Minibatches, fingerprint, some_indices
 from pyro_models.runtime.storage import load_folder
 
 
@@ -56,6 +56,13 @@ def test_a_finished_run_can_be_extended(tiny, images, tmp_path):
     tiny().fit(images, checkpoints=Checkpoints(tmp_path))
     longer = tiny(max_steps=6).fit(images, checkpoints=Checkpoints(tmp_path, resume=True))
     assert_identical(longer, tiny(max_steps=6).fit(images))
+
+
+def test_every_image_of_a_small_set_counts_in_its_fingerprint():
+    images = ArrayImages(torch.ones(600, 2, 2))
+    before = fingerprint(images)
+    images.pixels[min(set(range(600)) - set(some_indices(images, 256).tolist()))] = 0
+    assert fingerprint(images) != before
 
 
 def test_a_checkpoint_is_not_overwritten_or_resumed_by_another_run(tiny, images, tmp_path):

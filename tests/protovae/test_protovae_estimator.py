@@ -211,6 +211,8 @@ def test_an_objective_of_ones_own(tiny, images, tmp_path):
     assert sum(parts) == pytest.approx(model.history_["loss"][-1])
     model.save(tmp_path)
     assert ProtoVAE.load(tmp_path, objective=Sparse()).history_ == model.history_
+    with pytest.raises(InputError, match=r"weight was 1\.0, and is now 5"):
+        ProtoVAE.load(tmp_path, objective=Sparse(5))
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,12 @@ def test_mixed_sizes_and_colours_become_one_shape_in_order(folder, pixels):
     np.testing.assert_allclose(pixels(images)[:, 5, 5], [[10] * 3, [1, 2, 3], [128] * 3], atol=1e-4)
 
 
+def test_twelve_bit_pictures_get_a_warning(folder):
+    Image.fromarray(LEVELS.astype(np.uint16) * 16).save(folder / "cells.tiff")
+    with pytest.warns(UserWarning, match="brightest pixel is 6% of white"):
+        read_images(folder)
+
+
 def test_a_source_without_images_is_refused(folder, tmp_path):
     with pytest.raises(InputError, match="is empty"):
         read_images(folder)
