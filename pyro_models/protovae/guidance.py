@@ -44,11 +44,10 @@ class Anchors:
         self.weight, self.images = weight, landmarks.images
         uniform = torch.as_tensor(landmarks.chart.coordinates, device=self.images.device)
         self.targets = 12**0.5 * (uniform.float() - 0.5)  # with the prior's mean and variance
-        self.count = self.targets.shape[1]
 
     def __call__(self, vae: VAEPass) -> None:
         rows = torch.randint(len(self.images), (len(vae.z),), device=vae.z.device)
-        posterior, count = vae.model.encode(self.images[rows]), self.count
+        posterior, count = vae.model.encode(self.images[rows]), self.targets.shape[1]
         # The expected squared error of a draw. Were only the means held, the decoder could ignore them.
         errors = (posterior.mean[:, :count] - self.targets[rows]).square() + posterior.variance[:, :count]
         pyro.factor("anchor", -self.weight * errors.sum(1).mean())

@@ -1,4 +1,4 @@
-"""The paper's equations 2 to 10, and two terms of ours, each a scalar to be minimised.
+"""The paper's equations 2 to 10, and one term of ours, each a scalar to be minimised.
 
 B examples, d latents, embeddings of m dimensions. `support` (d, B, m) and `query` (B, m) are embedded
 pairs, `labels` (B,) is the latent that each query changed, and `kl` (d,) weighs the latents.
@@ -42,20 +42,6 @@ def isometry(predicted: Tensor, z: Tensor, intervened: Tensor) -> Tensor:
 def sparsity(before: Tensor, after: Tensor) -> Tensor:
     """The L1 norm of what interventions change: images (B, C, H, W) against (d, B, C, H, W)."""
     return (after - before).abs().sum() / len(before)
-
-
-def overlap(before: Tensor, after: Tensor) -> Tensor:
-    """The same changes' L1 norm over the latents less their L2 norm, at each pixel.
-
-    It is 0 where at most one latent moves a pixel, so unlike `sparsity` it does not pay to blur the image.
-    """
-    moved = (after - before).square().sum(2)
-    return (smooth_root(moved).sum(0) - smooth_root(moved.sum(0))).sum() / len(before)
-
-
-def smooth_root(squares: Tensor) -> Tensor:
-    """A square root that is 0 at 0 and has a finite gradient there."""
-    return (squares + 1e-8).sqrt() - 1e-4
 
 
 def discrimination(original_odds: Tensor, intervened_odds: Tensor) -> Tensor:

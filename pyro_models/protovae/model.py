@@ -31,8 +31,6 @@ class Batch:
     """Further terms, which bring images of their own."""
     pixel_weight: float = 1.0
     """How many times each pixel counts."""
-    anchored: int = 0
-    """How many of the first latents the guidance holds in place."""
 
     def plate(self) -> pyro.plate:
         device = str(self.indices.device)
@@ -64,9 +62,7 @@ class VAEModel(nn.Module):
         # Each penalty is a mean over the batch, so it is scaled to the data set as the plate's sites are.
         with poutine.scale(scale=batch.total):
             posterior = self.encode(batch.images) if posterior is None else posterior
-            vae = VAEPass(
-                self, prior, posterior, z, logits, batch.progress, run=batch.run, anchored=batch.anchored
-            )
+            vae = VAEPass(self, prior, posterior, z, logits, batch.progress, run=batch.run)
             self.penalty(vae)
             for terms in batch.guidance:
                 terms(vae)
@@ -88,7 +84,6 @@ class VAEPass:
     progress: float
     _: KW_ONLY
     run: Runner = field(default_factory=Runner)
-    anchored: int = 0
 
     def kl(self) -> Tensor:
         """The batch's mean KL, a scalar."""

@@ -70,13 +70,7 @@ class VAEPlan:
         anchors = next((term for term in guidance if isinstance(term, Anchors)), None)
         # An eigenvector's sign depends on the linear algebra library.
         self.constants = {"anchors": anchors.targets} if anchors else {}
-        self._batch = partial(
-            Batch,
-            run=self.run,
-            guidance=guidance,
-            pixel_weight=self.aids.pixel_weight,
-            anchored=anchors.count if anchors else 0,
-        )
+        self._batch = partial(Batch, run=self.run, guidance=guidance, pixel_weight=self.aids.pixel_weight)
         self._turned = latent_layers(vae) if self.aids.rotations else None
         ranks, options = self.run.ranks, self.run.options
         if batches.size < ranks.size:

@@ -61,9 +61,7 @@ TWO_FACTORS = Preset(Prototypical(0, 10, 10, embedding_dim=1), 30_000, latent_di
 """Appendix D: as many latents as factors, and no discriminator. The paper gives no length; this is ours."""
 
 CPU = Preset(
-    Prototypical(
-        0, 0.5, 0.5, embedding_dim=2, discriminator_learning_rate=1e-3, episode_size=8, overlap=0.15
-    ),
+    Prototypical(0, 0.5, 0.5, embedding_dim=2, discriminator_learning_rate=1e-3, episode_size=8),
     steps=2_000,
     latent_dim="auto",
     batch_size=64,

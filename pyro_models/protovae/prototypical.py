@@ -62,8 +62,6 @@ class Prototypical(Objective):
     """The weight of the total correlation within the batch, which needs no discriminator."""
     sparsity: float = 0.0
     """The weight of the L1 norm of what an intervention changes in the image."""
-    overlap: float = 0.0
-    """The final weight, reached linearly, against different latents changing the same pixels."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,7 +72,7 @@ class Prototypical(Objective):
 
     @property
     def scheduled(self) -> bool:
-        return self.curriculum > 0 or self.overlap > 0
+        return self.curriculum > 0
 
     def literal(self) -> Self:
         """The same weights, with the equations as printed."""
@@ -127,10 +125,6 @@ class PrototypicalPenalty(nn.Module):
         if weights.sparsity:
             moved = losses.sparsity(pixel_means(logits), vae.decode(intervened[:dim]))
             pyro.factor("sparsity", -weights.sparsity * moved)
-        # Anchored latents are exempt: they tend to be positions, which must share their pixels.
-        if weights.overlap and dim - vae.anchored > 1:
-            shared = losses.overlap(pixel_means(logits), vae.decode(intervened[vae.anchored : dim]))
-            pyro.factor("overlap", -weights.overlap * vae.progress * shared)
 
     def _intervene(self, z: Tensor, progress: float) -> tuple[Tensor, Tensor]:
         """The d support sets, the query set and perhaps a joint set, (sets, B, d); and the labels."""

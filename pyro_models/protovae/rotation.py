@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from pyro_models.priors import StandardNormal
 from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.guide import DiagonalGuide
-from pyro_models.protovae.losses import smooth_root
 from pyro_models.protovae.networks import Decoder, Encoder
 
 IMAGES, NUDGE, LEAST_SPREAD = 64, 0.3, 0.3
@@ -56,7 +55,7 @@ def sparsest_rotation(rows: Tensor) -> Tensor:
     for _ in range(SEARCH_STEPS):
         optimiser.zero_grad()
         turned = torch.tensordot(torch.matrix_exp(angles - angles.T), rows, dims=1)
-        smooth_root(turned.square().sum(1)).sum().backward()
+        (turned.square().sum(1) + 1e-8).sqrt().sum().backward()
         optimiser.step()
         schedule.step()
     return torch.matrix_exp(angles - angles.T).detach()

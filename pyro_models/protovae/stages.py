@@ -8,7 +8,6 @@ import torch
 from pyro_models.errors import InputError
 from pyro_models.protovae.acceleration import Acceleration, Runner
 from pyro_models.protovae.objective import Objective
-from pyro_models.protovae.prototypical import Prototypical
 from pyro_models.runtime.distributed import joined, world_size
 
 
@@ -19,8 +18,7 @@ def vae_stage(
     options = options or Acceleration()
     if options.graph:
         if objective.scheduled:
-            advice = "; set overlap and curriculum to 0" if isinstance(objective, Prototypical) else ""
-            raise InputError(f"graph cannot replay a schedule, which {type(objective).__name__} has{advice}")
+            raise InputError(f"graph cannot replay {type(objective).__name__}, whose terms follow a schedule")
         if guided:
             raise InputError("graph cannot replay anchors or known pairs; turn them off (--aid anchor=0)")
         if world_size() > 1:

@@ -47,9 +47,8 @@ def test_the_chart_sets_the_number_of_latents_unless_principal_components_do_as_
     moving = blobs(15, 15)[0]
     fading = torch.einsum("nk,kchw->nchw", torch.rand(121, 2), moving[[0, -1]]) / 2
     for images, dim, anchored in ((moving, 2, True), (fading, 12, False)):
-        objective = protovae.Prototypical(overlap=1)
-        model = tiny(latent_dim="auto", max_steps=1, objective=objective, aids=Aids(anchor=1)).fit(images)
-        assert ("anchor" in model.history_) == anchored == ("overlap" not in model.history_)
+        model = tiny(latent_dim="auto", max_steps=1, aids=Aids(anchor=1)).fit(images)
+        assert ("anchor" in model.history_) == anchored
         model.save(tmp_path)
         loaded = ProtoVAE.load(tmp_path, "cpu")
         assert (loaded.latent_dim, loaded.latent_dim_, loaded.transform(images).shape[1]) == (
@@ -184,8 +183,7 @@ def test_a_run_resumes_with_its_own_anchors_where_the_chart_comes_out_mirrored(t
 def test_aids_and_options_make_no_tensor_off_the_device(tiny, stray_tensors_to_meta, monkeypatch):
     monkeypatch.setattr(rotation, "LEAST_SPREAD", 0)
     images = conform(blobs(10, 10)[0], (1, 16, 16))
-    weights = dict.fromkeys(("curriculum", "batch_tc", "sparsity", "overlap"), 1)
-    objective = protovae.Prototypical(episode_size=4, several=2, **weights)
+    objective = protovae.Prototypical(episode_size=4, several=2, curriculum=1, batch_tc=1, sparsity=1)
     vae, aids = tiny(max_steps=1, objective=objective).fit(images).networks_, Aids(anchor=1, rotations=1)
 
     def losses():

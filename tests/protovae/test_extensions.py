@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy
 from pyro_models.data.images import FactorGrid
 from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.errors import InputError
-from pyro_models.protovae import BetaTCVAE, PlainVAE, Prototypical, losses
+from pyro_models.protovae import BetaTCVAE, PlainVAE, Prototypical
 from pyro_models.protovae.evaluation import supervising_pairs
 from pyro_models.protovae.guidance import KnownPairs, exchange
 from pyro_models.protovae.interventions import enlarged, intervene_on_several
@@ -22,12 +22,12 @@ from pyro_models.protovae.plans import loss_terms
 def step(networks, batch, monkeypatch):
     """step(objective) gives the networks, the terms, the latents and the sets of interventions."""
 
-    def take(objective, **changes):
+    def take(objective):
         torch.manual_seed(0)
         vae, seen = networks(objective), []
         intervene = vae.model.penalty._intervene
         monkeypatch.setattr(vae.model.penalty, "_intervene", lambda *a: seen.append(intervene(*a)) or seen[0])
-        return vae, *loss_terms(vae.model, vae.guide, replace(batch, **changes)), seen[0][0]
+        return vae, *loss_terms(vae.model, vae.guide, batch), seen[0][0]
 
     return take
 
@@ -63,30 +63,6 @@ def test_sparsity_is_the_l1_norm_of_the_changes_in_a_smaller_episode(step):
     assert sets.shape == (4, 3, 3)
     norms = [(vae.decode(sets[k, [i]]) - vae.decode(z[[i]])).abs().sum() for k, i in np.ndindex(3, 3)]
     torch.testing.assert_close(terms["sparsity"], 2 * sum(norms) / 3)
-
-
-def test_overlap_counts_only_pixels_that_two_latents_move():
-    before, after = torch.zeros(1, 2, 1, 2), torch.zeros(2, 1, 2, 1, 2)
-    after[0, 0, :, 0, 0], after[1, 0, :, 0, 1] = torch.tensor([3.0, 4]), torch.tensor([0.0, 12])
-    assert losses.overlap(before, after).item() == pytest.approx(0, abs=1e-3)
-    after[1] = after[1].flip(-1)
-    assert losses.overlap(before, after).item() == pytest.approx(5 + 12 - 13, abs=1e-3)
-    assert torch.autograd.grad(losses.overlap(before, after.requires_grad_()), after)[0].isfinite().all()
-
-
-def test_overlap_grows_with_training(step):
-    vae, terms, z, sets = step(Prototypical(overlap=3))
-    torch.testing.assert_close(
-        terms["overlap"], 3 * 0.2 * losses.overlap(vae.decode(z), vae.decode(sets[:3]))
-    )
-    assert terms["overlap"] > 0
-    assert Prototypical(overlap=1).scheduled
-
-
-def test_overlap_leaves_anchored_latents_alone(step):
-    vae, terms, z, sets = step(Prototypical(overlap=5), anchored=1)
-    torch.testing.assert_close(terms["overlap"], losses.overlap(vae.decode(z), vae.decode(sets[1:3])))
-    assert "overlap" not in step(Prototypical(overlap=5), anchored=2)[1]
 
 
 def test_batch_tc_is_beta_tcvaes_term_and_needs_no_discriminator(networks, batch):
@@ -132,7 +108,7 @@ def test_bad_pairs_are_named(tiny, images, pairs, cause):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"several": 1}, {"several": 4}, {"episode_size": 2}, {"overlap": "1"}, {"log_ratio": "false"}]
+    "bad", [{"several": 1}, {"several": 4}, {"episode_size": 2}, {"sparsity": "1"}, {"log_ratio": "false"}]
 )
 def test_a_bad_option_is_named(tiny, images, bad):
     with pytest.raises(InputError, match=next(iter(bad))):
