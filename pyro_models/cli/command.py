@@ -74,10 +74,17 @@ def _silence() -> Iterator[None]:
         yield
 
 
+def _spin_briefly() -> None:
+    """Idle OpenMP threads spin for long by default, which starves the working ones on a busy machine."""
+    if "torch" not in sys.modules and "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+
+
 def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     """Call the `handler` that the parser selects, and return the exit status."""
     parser.add_argument("--version", action="version", version=f"pyro-npdv {__version__}")
     args = parser.parse_args(argv)
+    _spin_briefly()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
         try:

@@ -189,3 +189,17 @@ def test_help_imports_no_torch():
     )
     assert "--preset" in shown.stdout
     assert "torch" not in shown.stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [({}, "10000"), ({"GOMP_SPINCOUNT": "5"}, "5"), ({"OMP_WAIT_POLICY": "active"}, "None")],
+)
+def test_a_command_shortens_the_threads_spin_unless_the_user_has_chosen(given, expected):
+    code = (
+        "import os; from pyro_models.cli.command import Parser, run; parser = Parser();"
+        "parser.set_defaults(handler=lambda _: print(os.getenv('GOMP_SPINCOUNT'))); run(parser, [])"
+    )
+    others = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    shown = subprocess.run([sys.executable, "-c", code], env=others | given, capture_output=True, text=True)
+    assert shown.stdout.strip() == expected
