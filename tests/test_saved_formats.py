@@ -30,7 +30,7 @@ def test_a_saved_npdv_gives_its_outputs(folder, name):
     assert_as_recorded(npdv_outputs(NPDV.load(folder / f"npdv-{name}", "cpu"), recorded["rows"]), recorded)
 
 
-@pytest.mark.parametrize("name", ["default", "mixture", "groupified", "disco"])
+@pytest.mark.parametrize("name", ["default", "mixture", "groupified", "disco", "dense"])
 def test_a_saved_protovae_gives_its_outputs(folder, name):
     model, images = (
         ProtoVAE.load(folder / f"protovae-{name}", "cpu"),
