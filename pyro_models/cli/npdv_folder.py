@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from pyro_models.cli.npdv_parts import NAMES, build_part, find_part
+from pyro_models.cli.output_folder import model_folder
 from pyro_models.data.featurizers import Featurizer, restore_featurizer
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
@@ -22,10 +23,6 @@ def save_model(folder: Path, model: NPDV, featurizer: Featurizer | None) -> None
     # Written even when there is none, so that an earlier run's is never taken for this model's.
     config, arrays = featurizer.state() if featurizer else ({}, {})
     save_folder(folder / _KIND, _KIND, config, {name: torch.tensor(array) for name, array in arrays.items()})
-
-
-def model_folder(path: Path) -> Path:
-    return path / "model" if (path / "model" / "model.json").exists() else path
 
 
 def load_model(path: Path, args: argparse.Namespace) -> NPDV:

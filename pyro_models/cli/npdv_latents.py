@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from pyro_models.cli.npdv_options import table_options
-from pyro_models.cli.protovae_choices import DATASETS, choose_images, model_folder
+from pyro_models.cli.output_folder import model_folder
+from pyro_models.cli.protovae_choices import DATASETS, choose_images
 from pyro_models.data.images.image_set import conform, shrunk
 from pyro_models.errors import InputError
 from pyro_models.protovae import ProtoVAE

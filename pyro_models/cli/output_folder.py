@@ -9,6 +9,11 @@ from pathlib import Path
 from pyro_models.errors import InputError
 
 
+def model_folder(path: Path) -> Path:
+    """A fit's output folder stands for the model in it."""
+    return path / "model" if (path / "model" / "model.json").exists() else path
+
+
 def check_writable(folder: Path) -> None:
     """Fail now if results could not be written to `folder` later. Creates nothing that stays."""
     existing = next(

@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -50,11 +49,6 @@ Settings = TypeVar("Settings", Objective, DisCo, Aids)
 
 def choose_images(args: argparse.Namespace, side: int) -> images.ImageSet:
     return DATASETS[args.dataset].load() if args.dataset else images.read_images(args.input, side)
-
-
-def model_folder(folder: Path) -> Path:
-    """A fit's output folder stands for the model in it."""
-    return folder / "model" if (folder / "model").is_dir() else folder
 
 
 def choose_pairs(args: argparse.Namespace, data: images.ImageSet) -> NDArray[np.int64] | None:

@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from pyro_models.cli.output_folder import check_writable, staged
+from pyro_models.cli.output_folder import check_writable, model_folder, staged
 from pyro_models.cli.protovae import FULL_SCORES_FROM
-from pyro_models.cli.protovae_choices import choose_images, choose_pairs, choose_stages, model_folder
+from pyro_models.cli.protovae_choices import choose_images, choose_pairs, choose_stages
 from pyro_models.data.images import ImageSet
 from pyro_models.errors import InputError
 from pyro_models.metrics.disentanglement import FULL, QUICK, ScoringProtocol
