@@ -34,7 +34,7 @@ class Objective:
             value = getattr(self, field.name)
             if field.type is bool and value not in (True, False):
                 raise InputError(f"{field.name} must be True or False, not {value!r}")
-            if field.type in (int, float):
+            if field.type in (int, float) or isinstance(value, int | float):
                 check_not_negative(field.name, value)
 
     @property

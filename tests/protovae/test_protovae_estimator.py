@@ -205,6 +205,16 @@ class Sparse(protovae.Objective):
         pyro.factor("sparsity", -self.weight * vae.z.abs().sum(1).mean())
 
 
+def test_a_negative_weight_is_refused_whatever_its_annotation():
+    @dataclass(frozen=True)
+    class Optional(protovae.Objective):
+        weight: float | None = None
+
+    assert Optional().weight is None
+    with pytest.raises(InputError, match="weight must be"):
+        Optional(-1.0)
+
+
 def test_an_objective_of_ones_own(tiny, images, tmp_path):
     model = tiny(objective=Sparse()).fit(images)
     parts = [model.history_[name][-1] for name in ("reconstruction", "kl", "sparsity")]
