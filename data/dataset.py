@@ -13,7 +13,7 @@ from scipy import sparse
 from pyro_models.errors import InputError
 
 if TYPE_CHECKING:
-    from pyro_models.data.featurizers import Featurizer
+    from pyro_models.data.features.featurizers import Featurizer
 
 Matrix: TypeAlias = Any
 """A NumPy array or a SciPy CSR matrix. SciPy has no type annotations."""

@@ -14,7 +14,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from pyro_models.runtime.loops import loop, worth_compiling
+from pyro_models.runtime.compiled import loop, worth_compiling
 
 ROWS = 64
 """The compiled backward pass keeps separate sums for each run of this many rows."""

@@ -1,6 +1,6 @@
 """Compare NPDV with its peers on a folder of labelled sets."""
 
-from benchmarks.benchmark_command import main
+from benchmarks.quality.command import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

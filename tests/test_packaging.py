@@ -58,7 +58,7 @@ def test_the_wheel_holds_every_module_and_page_asset_under_one_name(source, whee
         for path in (source / folder).rglob("*")
         if path.is_file()
     }
-    assert "pyro_models/reports/assets/npdv.html" in expected
+    assert "pyro_models/reports/assets/npdv/report.html" in expected
     assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
 
 

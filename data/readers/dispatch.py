@@ -8,12 +8,12 @@ from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
 from pyro_models.data.dataset import Dataset
-from pyro_models.data.featurizers import Featurizer
+from pyro_models.data.features.featurizers import Featurizer
 from pyro_models.data.readers import limits
-from pyro_models.data.readers.arrays import read_npy, read_npz
 from pyro_models.data.readers.decoding import TextFile
-from pyro_models.data.readers.documents import read_folder, read_lines
-from pyro_models.data.readers.markup import MARKED_UP
+from pyro_models.data.readers.formats.arrays import read_npy, read_npz
+from pyro_models.data.readers.formats.documents import read_folder, read_lines
+from pyro_models.data.readers.formats.markup import MARKED_UP
 from pyro_models.data.readers.request import Request
 from pyro_models.errors import InputError
 
@@ -104,14 +104,14 @@ def _reader(path: Path) -> Callable[[Request], Dataset]:
 
 
 def _delimited(request: Request) -> Dataset:
-    from pyro_models.data.readers.delimited import read_delimited
-    from pyro_models.data.readers.tabular import table_dataset
+    from pyro_models.data.readers.formats.delimited import read_delimited
+    from pyro_models.data.readers.tables.tabular import table_dataset
 
     return table_dataset(read_delimited(TextFile.read(request.path), request.known_names()), request)
 
 
 def _lines_or_table(request: Request) -> Dataset:
-    from pyro_models.data.readers.delimited import looks_like_a_table
+    from pyro_models.data.readers.formats.delimited import looks_like_a_table
 
     file = TextFile.read(request.path)
     named = request.text_column or request.label_column or request.columns or request.ignore_columns
@@ -121,28 +121,28 @@ def _lines_or_table(request: Request) -> Dataset:
 
 
 def _records(request: Request) -> Dataset:
-    from pyro_models.data.readers.records import read_records
-    from pyro_models.data.readers.tabular import table_dataset
+    from pyro_models.data.readers.formats.records import read_records
+    from pyro_models.data.readers.tables.tabular import table_dataset
 
     return table_dataset(read_records(TextFile.read(request.path)), request)
 
 
 def _excel(request: Request) -> Dataset:
-    from pyro_models.data.readers.excel import read_excel
-    from pyro_models.data.readers.tabular import table_dataset
+    from pyro_models.data.readers.formats.excel import read_excel
+    from pyro_models.data.readers.tables.tabular import table_dataset
 
     return table_dataset(read_excel(request.path, request.known_names(), request.sheet), request)
 
 
 def _parquet(request: Request) -> Dataset:
-    from pyro_models.data.readers.parquet import read_parquet
-    from pyro_models.data.readers.tabular import table_dataset
+    from pyro_models.data.readers.formats.parquet import read_parquet
+    from pyro_models.data.readers.tables.tabular import table_dataset
 
     return table_dataset(read_parquet(request.path), request)
 
 
 def _h5ad(request: Request) -> Dataset:
-    from pyro_models.data.readers.h5ad import read_h5ad
+    from pyro_models.data.readers.formats.h5ad import read_h5ad
 
     return read_h5ad(request)
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from pyro_models.data.readers.cells import is_missing
 from pyro_models.data.readers.decoding import clean_text
 from pyro_models.data.readers.request import listed, name_key
+from pyro_models.data.readers.tables.cells import is_missing
 from pyro_models.errors import InputError
 
 MAX_LABEL_LENGTH = 200

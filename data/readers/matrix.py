@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 
 from pyro_models.data.dataset import Dataset, Matrix
+from pyro_models.data.features.table_features import TableFeaturizer, describe_numbers
 from pyro_models.data.readers.limits import MAX_MAGNITUDE
 from pyro_models.data.readers.request import Request, find_columns
-from pyro_models.data.table_features import TableFeaturizer, describe_numbers
 from pyro_models.errors import InputError
 
 

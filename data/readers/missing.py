@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pyro_models.data.readers.numeric import Numbers
 from pyro_models.data.readers.request import listed
-from pyro_models.data.readers.table import Table
+from pyro_models.data.readers.tables.numeric import Numbers
+from pyro_models.data.readers.tables.table import Table
 
 
 def blanked(table: Table, numbers: list[Numbers], words: Sequence[str], spared: Collection[int]) -> Table:

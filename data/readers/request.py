@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pyro_models.data.embedder import Embedder
-from pyro_models.data.featurizers import Featurizer
-from pyro_models.data.table_features import TableFeaturizer
-from pyro_models.data.text_features import TextFeaturizer
+from pyro_models.data.features.embedder import Embedder
+from pyro_models.data.features.featurizers import Featurizer
+from pyro_models.data.features.table_features import TableFeaturizer
+from pyro_models.data.features.text_features import TextFeaturizer
 from pyro_models.errors import InputError
 
 

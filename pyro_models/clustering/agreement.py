@@ -9,9 +9,9 @@ from torch.nn.functional import one_hot
 from pyro_models.clustering import grouping
 from pyro_models.clustering.assignments import Assignments, Evidence, normalised
 from pyro_models.errors import InputError
+from pyro_models.neighbours.edges import Edges
 from pyro_models.runtime.options import check_not_negative, check_positive
 from pyro_models.runtime.parts import Start
-from pyro_models.visualization.edges import Edges
 
 VOTES = 7
 SWEEPS = 4

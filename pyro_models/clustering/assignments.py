@@ -15,12 +15,12 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from pyro_models.errors import InputError
+from pyro_models.neighbours.edges import OrderedEdges
+from pyro_models.neighbours.graph import NeighbourGraph
 from pyro_models.priors import MixturePrior
 from pyro_models.priors.components import BLOCK, Statistics
 from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.parts import ALONE, Part, Start
-from pyro_models.visualization import NeighbourGraph
-from pyro_models.visualization.edges import OrderedEdges
 
 POINTS_PER_COMPONENT = 12
 SAMPLE_PER_COMPONENT = 60

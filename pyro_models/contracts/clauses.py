@@ -11,7 +11,7 @@ from pyro import poutine
 
 from pyro_models.contracts.trial import Trial, close, require, sampling_error
 from pyro_models.npdv import NPDV
-from pyro_models.npdv.descriptions import describe
+from pyro_models.npdv.saving.part_specs import describe
 from pyro_models.runtime.parts import Part
 
 DRAWS = 2000

@@ -2,7 +2,7 @@
 
 from pyro_models.npdv import presets
 from pyro_models.npdv.estimator import NPDV
-from pyro_models.npdv.schedule import Schedule
+from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.single_cell import fit_anndata
 from pyro_models.runtime.parts import Batch, Start
 

@@ -18,17 +18,20 @@ from pyro_models.errors import InputError
 from pyro_models.guides import LatentGuide
 from pyro_models.kernels import ARD
 from pyro_models.likelihoods import SparseGP
-from pyro_models.npdv import fitting, queries, rows, saving
-from pyro_models.npdv.encoding import Floats
-from pyro_models.npdv.fitted import Fitted, cluster_probabilities
-from pyro_models.npdv.inspection import Inspection
+from pyro_models.npdv.inference import fit as fitting
+from pyro_models.npdv.inference.schedule import Schedule
+from pyro_models.npdv.inputs import validation
+from pyro_models.npdv.inputs.encoding import Floats
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
-from pyro_models.npdv.schedule import Schedule
+from pyro_models.npdv.posterior import queries
+from pyro_models.npdv.posterior.clusters import Inspection
+from pyro_models.npdv.posterior.fitted import Fitted, cluster_probabilities
+from pyro_models.npdv.saving import folder as saving
 from pyro_models.priors import Prior
 from pyro_models.runtime.distributed import writes
-from pyro_models.runtime.history import History
 from pyro_models.runtime.memory import memory_advice
 from pyro_models.runtime.options import check_positive, check_whole
+from pyro_models.runtime.training.history import History
 from pyro_models.visualization import NeighbourGraph, Visualization
 
 
@@ -82,7 +85,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         # scikit-learn notes the columns on the estimator that it is given, and a failed fit must leave none.
         columns = NPDV()
         with memory_advice(fitting.MEMORY_OPTIONS):
-            values = rows.checked(columns, X, reset=True)
+            values = validation.checked(columns, X, reset=True)
             fitted, history = fitting.fit(settings, values, checkpoint, resume=resume)
             self._adopt(fitted, history, getattr(columns, "feature_names_in_", None))
         for message in fitting.cautions(fitted, self.n_clusters_, int(self.empty_.sum())):
@@ -123,7 +126,9 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
     def impute(self, X: Any, *, return_std: bool = False) -> Any:
         """X with its NaN cells filled in; and their predictive standard deviations, 0 for the others."""
         check_is_fitted(self)
-        filled, std = (rows.like(X, part) for part in queries.impute(self.fitted_, rows.checked(self, X)))
+        filled, std = (
+            validation.like(X, part) for part in queries.impute(self.fitted_, validation.checked(self, X))
+        )
         return (filled, std) if return_std else filled
 
     def inverse_transform(self, X: Any) -> Floats:
@@ -132,7 +137,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         positions = check_array(X.detach().cpu() if isinstance(X, torch.Tensor) else X, dtype=np.float64)
         if positions.shape[1] != self._n_features_out:
             raise InputError(f"positions need {self._n_features_out} columns, not {positions.shape[1]}")
-        rows.check_size("the result would have", len(positions), self.n_features_in_)
+        validation.check_size("the result would have", len(positions), self.n_features_in_)
         return queries.from_map(self.fitted_, positions)
 
     def sample(
@@ -141,7 +146,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         """Generated rows, and the cluster of each: -1 if the prior began a new one."""
         check_is_fitted(self)
         check_whole("n_samples", n_samples, 1)
-        rows.check_size("the result would have", int(n_samples), self.n_features_in_)
+        validation.check_size("the result would have", int(n_samples), self.n_features_in_)
         return queries.generate(self.fitted_, int(n_samples), fitting.seed_from(random_state))
 
     def map_uncertainty(self, X: Any = None) -> Floats:
@@ -212,4 +217,4 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
 
     def _blocks(self, X: Any) -> Iterator[queries.Rows]:
         check_is_fitted(self)
-        return queries.in_blocks(self.fitted_, rows.checked(self, X))
+        return queries.in_blocks(self.fitted_, validation.checked(self, X))

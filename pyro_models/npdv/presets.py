@@ -8,7 +8,7 @@ from pyro_models.clustering import MeanField
 from pyro_models.kernels import ARD
 from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.npdv.estimator import NPDV
-from pyro_models.npdv.schedule import Schedule
+from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.visualization import TSNE, NeighbourGraph, NoVisualization
 
 __all__ = ["iwmm", "literal", "nn_iwmm"]

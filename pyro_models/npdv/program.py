@@ -16,8 +16,8 @@ from pyro_models.kernels import ARD, NNGPReLUKernel
 from pyro_models.kernels.relevance import inverse_lengthscales, scaled_kernels, start_lengthscales
 from pyro_models.likelihoods import GaussianLikelihood, SparseGP
 from pyro_models.likelihoods.precision import for_any_precision
-from pyro_models.npdv.compatibility import check_covariance, check_prior_and_guide
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
+from pyro_models.npdv.part_checks import check_covariance, check_prior_and_guide
 from pyro_models.priors import DirichletProcess, MixturePrior, Prior
 from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.parts import ALONE, Part, Start

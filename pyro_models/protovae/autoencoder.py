@@ -13,12 +13,12 @@ from torch.distributions import Distribution
 from pyro_models.data.images.image_set import conform
 from pyro_models.errors import InputError
 from pyro_models.priors import Prior, StandardNormal
-from pyro_models.protovae.disco import DisCoNetworks
-from pyro_models.protovae.divergence import kl_per_latent
 from pyro_models.protovae.guide import AmortisedGuide, DiagonalGuide, PriorSitesGuide, VAEGuide
 from pyro_models.protovae.model import Batch, VAEModel, mean_images
-from pyro_models.protovae.networks import Centre, Decoder, Encoder, Trunk
-from pyro_models.protovae.objective import Objective, Sizes
+from pyro_models.protovae.networks.architecture import Centre, Decoder, Encoder, Trunk
+from pyro_models.protovae.objectives.base import Objective, Sizes
+from pyro_models.protovae.objectives.disco import DisCoNetworks
+from pyro_models.protovae.objectives.divergence import kl_per_latent
 from pyro_models.runtime.parts import Start
 
 MIXTURE_COMPONENTS = 20

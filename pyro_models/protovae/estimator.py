@@ -19,28 +19,28 @@ from pyro_models.data.images.arrays import ArrayImages, PixelFormat
 from pyro_models.data.images.image_set import Shape, conform, shrunk
 from pyro_models.errors import InputError
 from pyro_models.protovae import settings
-from pyro_models.protovae.acceleration import Acceleration
-from pyro_models.protovae.aids import Aids
+from pyro_models.protovae.aids.guidance import Landmarks, describe_pairs, guidance_for
+from pyro_models.protovae.aids.options import Aids
 from pyro_models.protovae.autoencoder import MIXTURE_COMPONENTS, Autoencoder, Parts, place
-from pyro_models.protovae.checkpoints import Checkpoints
-from pyro_models.protovae.disco import DisCo, DisCoNetworks
-from pyro_models.protovae.guidance import Landmarks, describe_pairs, guidance_for
 from pyro_models.protovae.guide import AmortisedGuide, VAEGuide
-from pyro_models.protovae.interventions import MIN_BATCH
-from pyro_models.protovae.minibatches import Minibatches, fingerprint, some_indices
 from pyro_models.protovae.model import VAEModel
-from pyro_models.protovae.networks import Architecture
-from pyro_models.protovae.objective import Objective, Sizes
-from pyro_models.protovae.plans import DisCoPlan, VAEPlan
-from pyro_models.protovae.stages import vae_stage
-from pyro_models.protovae.trainer import Monitor, Trainer
+from pyro_models.protovae.networks.architecture import Architecture
+from pyro_models.protovae.objectives.base import Objective, Sizes
+from pyro_models.protovae.objectives.disco import DisCo, DisCoNetworks
+from pyro_models.protovae.objectives.interventions import MIN_BATCH
+from pyro_models.protovae.training.acceleration import Acceleration
+from pyro_models.protovae.training.checkpoints import Checkpoints
+from pyro_models.protovae.training.minibatches import Minibatches, fingerprint, some_indices
+from pyro_models.protovae.training.plans import DisCoPlan, VAEPlan
+from pyro_models.protovae.training.stages import vae_stage
+from pyro_models.protovae.training.trainer import Monitor, Trainer
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.distributed import joined, writes
-from pyro_models.runtime.history import History
 from pyro_models.runtime.memory import memory_advice
 from pyro_models.runtime.options import check_not_negative, check_whole
 from pyro_models.runtime.seeding import seeded
 from pyro_models.runtime.storage import load_folder, save_folder
+from pyro_models.runtime.training.history import History
 
 Images = ImageSet | ArrayLike | Tensor
 MAX_LATENTS, MAX_SIDE, MAX_BATCH = 256, 512, 8192

@@ -17,8 +17,8 @@ from pyro_models.metrics.disentanglement import FULL, Encode, ScoringProtocol, s
 from pyro_models.metrics.predictors import QUICK_TEST, QUICK_TRAIN, quick_dci
 from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.estimator import ProtoVAE
-from pyro_models.protovae.minibatches import some_indices
-from pyro_models.protovae.trainer import Monitor
+from pyro_models.protovae.training.minibatches import some_indices
+from pyro_models.protovae.training.trainer import Monitor
 
 ACTIVE_KL = 0.1
 """A latent counts as used above this many nats."""

@@ -11,8 +11,8 @@ from pyro import poutine
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
-from pyro_models.protovae.acceleration import Runner
-from pyro_models.protovae.divergence import kl_per_image, kl_per_latent
+from pyro_models.protovae.objectives.divergence import kl_per_image, kl_per_latent
+from pyro_models.protovae.training.acceleration import Runner
 
 
 @dataclass(frozen=True)

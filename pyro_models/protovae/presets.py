@@ -6,12 +6,12 @@ Each takes a baseline as `objective`, to train on the same networks, and options
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
-from pyro_models.protovae.aids import Aids
-from pyro_models.protovae.disco import DisCo
+from pyro_models.protovae.aids.options import Aids
 from pyro_models.protovae.estimator import ProtoVAE
-from pyro_models.protovae.networks import Architecture
-from pyro_models.protovae.objective import Objective
-from pyro_models.protovae.prototypical import Prototypical
+from pyro_models.protovae.networks.architecture import Architecture
+from pyro_models.protovae.objectives.base import Objective
+from pyro_models.protovae.objectives.disco import DisCo
+from pyro_models.protovae.objectives.prototypical import Prototypical
 
 __all__ = ["celeba", "cpu", "dsprites", "mpi3d", "shapes3d"]
 

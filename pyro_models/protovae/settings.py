@@ -12,14 +12,14 @@ from sklearn.base import BaseEstimator
 
 from pyro_models import priors
 from pyro_models.errors import InputError
-from pyro_models.protovae.aids import Aids
+from pyro_models.protovae.aids.options import Aids
 from pyro_models.protovae.autoencoder import Parts
-from pyro_models.protovae.baselines import AnnealedVAE, BetaTCVAE, BetaVAE, FactorVAE, PlainVAE
-from pyro_models.protovae.groupified import GroupifiedFactorVAE
-from pyro_models.protovae.networks import Architecture
-from pyro_models.protovae.objective import Objective
-from pyro_models.protovae.prototypical import Prototypical
-from pyro_models.runtime.resuming import changed_setting
+from pyro_models.protovae.networks.architecture import Architecture
+from pyro_models.protovae.objectives.base import Objective
+from pyro_models.protovae.objectives.baselines import AnnealedVAE, BetaTCVAE, BetaVAE, FactorVAE, PlainVAE
+from pyro_models.protovae.objectives.groupified import GroupifiedFactorVAE
+from pyro_models.protovae.objectives.prototypical import Prototypical
+from pyro_models.runtime.training.resuming import changed_setting
 
 _OBJECTIVES = (
     Objective,

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pyro_models.reports.npdv_figures import (
+    from pyro_models.reports.npdv.figures import (
         plot_clusters,
         plot_cross_table,
         plot_entropy,
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
         plot_resolutions,
         plot_weights,
     )
-    from pyro_models.reports.npdv_page import write_report
+    from pyro_models.reports.npdv.page import write_report
 
 __all__ = [
     "plot_clusters",
@@ -35,6 +35,6 @@ def __getattr__(name: str) -> Any:
     # These import torch, which `npdv inspect` does without.
     if name in __all__:
         return getattr(
-            import_module(f"{__name__}.npdv_{'page' if name == 'write_report' else 'figures'}"), name
+            import_module(f"{__name__}.npdv.{'page' if name == 'write_report' else 'figures'}"), name
         )
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

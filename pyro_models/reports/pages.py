@@ -24,7 +24,7 @@ def write_page(path: Path, kind: str, findings: Mapping[str, Any], **context: An
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template(f"{kind.lower()}.html").render(
+    page = environment.get_template(f"{kind.lower()}/report.html").render(
         context,
         asset=lambda name: _source(__package__, f"assets/{name}"),
         plotly=_source("plotly", "package_data/plotly.min.js"),

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from pyro_models.neighbours.graph import NeighbourGraph
 from pyro_models.runtime.options import check_not_negative
 from pyro_models.runtime.parts import Part, Start
-from pyro_models.visualization.graph import NeighbourGraph
 
 
 class Visualization(Part):

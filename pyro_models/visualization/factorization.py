@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from pyro_models.neighbours.graph import NeighbourGraph
 from pyro_models.runtime.parts import Start
 from pyro_models.visualization.base import Visualization, principal_axes
-from pyro_models.visualization.graph import NeighbourGraph
 
 
 class MatrixFactorization(Visualization):

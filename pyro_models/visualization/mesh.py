@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyro_models.runtime.loops import loop, subroutine, worth_compiling
+from pyro_models.runtime.compiled import loop, subroutine, worth_compiling
 
 
 class Stencil:

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from pyro_models.neighbours.edges import Edges, OrderedEdges
+from pyro_models.neighbours.graph import NeighbourGraph
 from pyro_models.runtime.options import check_not_negative
 from pyro_models.runtime.parts import Start
 from pyro_models.visualization.base import Visualization
-from pyro_models.visualization.edges import Edges, OrderedEdges
-from pyro_models.visualization.graph import NeighbourGraph
 from pyro_models.visualization.repulsion import log_normaliser, normaliser
 
 EARLY_STEPS = 100

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
+from pyro_models.neighbours.edges import Edges
+from pyro_models.neighbours.graph import NeighbourGraph
 from pyro_models.runtime.options import check_positive
 from pyro_models.runtime.parts import Start
 from pyro_models.visualization.base import Visualization, principal_axes
-from pyro_models.visualization.edges import Edges
-from pyro_models.visualization.graph import NeighbourGraph
 
 NEGATIVES = 8
 SOFTENING = 0.01

@@ -16,12 +16,12 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import scale
 
 from benchmarks.generated import lift
-from benchmarks.method import versions
+from benchmarks.methods.base import versions
 from benchmarks.sets import LabelledSet, write_set
 from pyro_models.cli.command import Parser, run
 from pyro_models.cli.output_folder import check_writable
-from pyro_models.data import brown
-from pyro_models.data.corpora import load_20newsgroups
+from pyro_models.data.corpora import brown
+from pyro_models.data.corpora.loaders import load_20newsgroups
 from pyro_models.data.datasets import load_mnist
 
 MNIST_TRAINING_IMAGES = 60_000

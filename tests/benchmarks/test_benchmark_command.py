@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.cluster import KMeans
 
-from benchmarks import npdv_variants
-from benchmarks.benchmark_command import main
+from benchmarks.methods import npdv_variants
+from benchmarks.quality.command import main
 from benchmarks.sets import write_set
 
 

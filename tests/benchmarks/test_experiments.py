@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from sklearn.datasets import make_blobs
 
-from benchmarks import npdv_variants
 from benchmarks.experiments import brown, iwmm, mammoth, newsgroups
 from benchmarks.experiments.command import main
-from benchmarks.peers import LinearMap
-from benchmarks.results import ResultCache
+from benchmarks.methods import npdv_variants
+from benchmarks.methods.peers import LinearMap
+from benchmarks.quality.results import ResultCache
 from benchmarks.sets import LabelledSet
 from pyro_models.npdv import NPDV, Schedule
 

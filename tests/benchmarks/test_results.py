@@ -5,11 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from benchmarks import peers, results, scores
-from benchmarks.method import OnMap, Output, versions
-from benchmarks.npdv_method import NPDVMethod, model_sources
-from benchmarks.peers import Hdbscan, LinearMap
-from benchmarks.results import ResultCache
+from benchmarks.methods import peers
+from benchmarks.methods.base import OnMap, Output, versions
+from benchmarks.methods.npdv_method import NPDVMethod, model_sources
+from benchmarks.methods.peers import Hdbscan, LinearMap
+from benchmarks.quality import results, scores
+from benchmarks.quality.results import ResultCache
 from benchmarks.source_checksum import source_checksum
 from pyro_models.errors import InputError
 

@@ -3,7 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
 
-from benchmarks import generated, speed_command, speed_runs
+from benchmarks import generated
+from benchmarks.speed import command as speed_command
+from benchmarks.speed import runs
 
 
 def test_the_generated_classes_can_be_told_apart():
@@ -15,13 +17,13 @@ def test_the_generated_classes_can_be_told_apart():
 def test_the_table_has_a_row_for_each_size_and_method(monkeypatch, capsys, tmp_path):
     def by_truth(X, seed, machine):
         y = generated.warped_classes(len(X)).y
-        return speed_runs.Output(np.column_stack([y, X[:, 0] / 1e3]), y)
+        return runs.Output(np.column_stack([y, X[:, 0] / 1e3]), y)
 
     def blind(X, seed, machine):
-        return speed_runs.Output(np.random.default_rng(seed).random((len(X), 2)))
+        return runs.Output(np.random.default_rng(seed).random((len(X), 2)))
 
-    monkeypatch.setattr(speed_runs, "METHODS", {"truth": by_truth, "blind": blind})
-    monkeypatch.setattr(speed_runs, "worker", lambda: ThreadPoolExecutor(1))
+    monkeypatch.setattr(runs, "METHODS", {"truth": by_truth, "blind": blind})
+    monkeypatch.setattr(runs, "worker", lambda: ThreadPoolExecutor(1))
     monkeypatch.setattr(speed_command.os, "environ", {})
     options = ["generated", "--rows", "3000", "1500", "--seeds", "0", "1", "--once", "blind", "--maps"]
     assert speed_command.main([*options, str(tmp_path)]) == 0

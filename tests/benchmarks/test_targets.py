@@ -1,7 +1,7 @@
 import math
 
-from benchmarks.summary import Summary
-from benchmarks.targets import SUITE, gap_table, targets_table
+from benchmarks.quality.summary import Summary
+from benchmarks.quality.targets import SUITE, gap_table, targets_table
 
 
 def row(text, start):

@@ -7,9 +7,9 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import homogeneity_score
 from torch.distributions import Beta, Normal
 
-from benchmarks.peers import LinearMap
-from benchmarks.vsb_dvm import VSBDVM, RunningMixture
-from benchmarks.vsb_dvm_tuning import TunedVSBDVM
+from benchmarks.methods.peers import LinearMap
+from benchmarks.methods.vsb_dvm import VSBDVM, RunningMixture
+from benchmarks.methods.vsb_dvm_tuning import TunedVSBDVM
 from pyro_models.metrics import knn_accuracy
 
 

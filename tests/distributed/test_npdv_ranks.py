@@ -16,10 +16,11 @@ from pyro_models import NPDV
 from pyro_models.errors import InputError, TrainingError
 from pyro_models.guides import EncoderGuide
 from pyro_models.likelihoods import BernoulliLikelihood, GaussianLikelihood
-from pyro_models.npdv import Schedule, running
+from pyro_models.npdv import Schedule
+from pyro_models.npdv.inference import checkpoints
+from pyro_models.npdv.inference.plan import TrainingPlan
+from pyro_models.npdv.inputs.initialisation import principal_components
 from pyro_models.npdv.program import Parts, Program
-from pyro_models.npdv.starting import principal_components
-from pyro_models.npdv.training import TrainingPlan
 from pyro_models.priors.components import Statistics
 from pyro_models.runtime.distributed import alone, joined, rank
 from pyro_models.runtime.parts import Start
@@ -88,7 +89,7 @@ def fit(folder, kill=False):
         return advance(plan)
 
     if kill:
-        TrainingPlan.advance, running.SECONDS_BETWEEN_CHECKPOINTS = troubled, -1
+        TrainingPlan.advance, checkpoints.SECONDS_BETWEEN_CHECKPOINTS = troubled, -1
     model = NPDV(likelihood=GaussianLikelihood(12), schedule=SCHEDULE, max_clusters=12, device="cpu")
     try:
         model.fit(Y, checkpoint=folder, resume=folder.exists())
@@ -102,7 +103,7 @@ def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(on_ranks, tmp_path):
     survivor, dead = on_ranks(fit, tmp_path / "killed", True, may_fail=True)
     assert "another process of this run has ended" in survivor
     assert dead is None
-    assert running.load_folder(tmp_path / "killed", "NPDV checkpoint")[0]["done"] == 3
+    assert checkpoints.load_folder(tmp_path / "killed", "NPDV checkpoint")[0]["done"] == 3
 
     unbroken, other_rank = on_ranks(fit, tmp_path / "unbroken")
     for found in (other_rank, *on_ranks(fit, tmp_path / "killed")):

@@ -11,16 +11,16 @@ import torch
 
 from pyro_models import protovae
 from pyro_models.cli import protovae as command
-from pyro_models.cli import protovae_run
+from pyro_models.cli.protovae import run as protovae_run
 from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.errors import TrainingError
 from pyro_models.priors import PitmanYor
 from pyro_models.protovae import Checkpoints, Monitor
-from pyro_models.protovae.acceleration import Runner
 from pyro_models.protovae.autoencoder import Autoencoder, Parts
-from pyro_models.protovae.minibatches import Minibatches
-from pyro_models.protovae.objective import Sizes
-from pyro_models.protovae.plans import VAEPlan
+from pyro_models.protovae.objectives.base import Sizes
+from pyro_models.protovae.training.acceleration import Runner
+from pyro_models.protovae.training.minibatches import Minibatches
+from pyro_models.protovae.training.plans import VAEPlan
 from pyro_models.runtime.distributed import joined, rank
 from pyro_models.runtime.storage import load_folder
 

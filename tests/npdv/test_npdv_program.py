@@ -15,7 +15,7 @@ from pyro_models import NPDV
 from pyro_models.errors import TrainingError
 from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.npdv import Schedule, presets
-from pyro_models.runtime.terms import site_terms, trace_pair
+from pyro_models.runtime.training.terms import site_terms, trace_pair
 from pyro_models.visualization import TSNE, MatrixFactorization, repulsion
 
 Y, CLASSES = make_blobs(120, 6, centers=3, random_state=0)

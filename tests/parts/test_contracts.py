@@ -6,7 +6,7 @@ import torch
 from gpytorch.kernels import RBFKernel
 
 from pyro_models import guides, likelihoods, priors, visualization
-from pyro_models.cli.npdv_parts import NAMES, build_part, find_part
+from pyro_models.cli.npdv.parts import NAMES, build_part, find_part
 from pyro_models.clustering import MeanField
 from pyro_models.contracts import ContractError, check_part
 from pyro_models.errors import InputError

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.metrics import adjusted_rand_score
 
 from pyro_models import NPDV, likelihoods
-from pyro_models.cli.npdv_parts import build_part
+from pyro_models.cli.npdv.parts import build_part
 from pyro_models.contracts import check_part
 from pyro_models.errors import InputError
 from pyro_models.likelihoods import non_gaussian

@@ -10,7 +10,7 @@ import pyro
 import pytest
 
 from pyro_models.cli.npdv import main
-from pyro_models.cli.npdv_parts import NAMES, build_part
+from pyro_models.cli.npdv.parts import NAMES, build_part
 from pyro_models.contracts import check_part
 from pyro_models.errors import InputError
 

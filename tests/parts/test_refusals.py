@@ -9,7 +9,7 @@ from gpytorch import kernels
 from pyro_models import NPDV, guides, priors
 from pyro_models.errors import InputError
 from pyro_models.guides import correlated
-from pyro_models.npdv.training import TrainingPlan
+from pyro_models.npdv.inference.plan import TrainingPlan
 
 
 class Positive(priors.Prior):

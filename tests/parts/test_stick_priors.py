@@ -11,7 +11,7 @@ from pyro_models.errors import InputError
 from pyro_models.priors.components import Statistics
 from pyro_models.priors.mixture import log_stick_weights
 from pyro_models.runtime.parts import Start
-from pyro_models.runtime.terms import site_terms, trace_pair
+from pyro_models.runtime.training.terms import site_terms, trace_pair
 
 
 def seeing(prior, counts):

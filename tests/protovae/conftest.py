@@ -4,7 +4,7 @@ import torch
 
 from pyro_models import protovae
 from pyro_models.protovae.autoencoder import Autoencoder, Parts
-from pyro_models.protovae.objective import Sizes
+from pyro_models.protovae.objectives.base import Sizes
 
 TINY = protovae.Architecture((4, 4), (4, 4), (4, 4), 16, (8, 8))
 OBJECTIVES = [

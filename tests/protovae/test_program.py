@@ -8,9 +8,9 @@ from pyro.infer import Predictive, Trace_ELBO, TraceMeanField_ELBO
 from torch import nn
 
 from pyro_models import protovae
-from pyro_models.protovae.divergence import kl_per_image, kl_per_latent
-from pyro_models.protovae.networks import Decoder, Encoder, PairNetwork
-from pyro_models.protovae.plans import loss_terms
+from pyro_models.protovae.networks.architecture import Decoder, Encoder, PairNetwork
+from pyro_models.protovae.objectives.divergence import kl_per_image, kl_per_latent
+from pyro_models.protovae.training.plans import loss_terms
 
 
 def reached(vae, loss):

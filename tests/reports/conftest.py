@@ -8,7 +8,7 @@ import pytest
 
 from pyro_models import NPDV
 from pyro_models.data.dataset import Dataset
-from pyro_models.npdv.schedule import Schedule
+from pyro_models.npdv.inference.schedule import Schedule
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 FLAGS = [

@@ -5,7 +5,7 @@ import torch
 from torch.distributions import Distribution
 
 from pyro_models import NPDV, InputError
-from pyro_models.runtime.terms import site_terms, trace_pair, validation
+from pyro_models.runtime.training.terms import site_terms, trace_pair, validation
 
 
 def test_masked_and_scaled_terms_sum_to_pyros_elbo():

@@ -5,11 +5,12 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold._t_sne import _joint_probabilities, _kl_divergence
 from sklearn.neighbors import NearestNeighbors
 
+from pyro_models.neighbours import affinities, search
+from pyro_models.neighbours.affinities import intrinsic_dimension, log_affinities
+from pyro_models.neighbours.edges import NEGLIGIBLE, Edges, OrderedEdges
+from pyro_models.neighbours.graph import structured_share
 from pyro_models.runtime.parts import Start
-from pyro_models.visualization import TSNE, MatrixFactorization, NeighbourGraph, affinities, repulsion, search
-from pyro_models.visualization.affinities import intrinsic_dimension, log_affinities
-from pyro_models.visualization.edges import NEGLIGIBLE, Edges, OrderedEdges
-from pyro_models.visualization.graph import structured_share
+from pyro_models.visualization import TSNE, MatrixFactorization, NeighbourGraph, repulsion
 
 
 def connected(loss, count=40, dims=2):

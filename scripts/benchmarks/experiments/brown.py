@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from benchmarks.experiments.findings import Findings, panels
 from benchmarks.markdown import table
 from pyro_models.errors import InputError
-from pyro_models.reports.maps import plot_map
+from pyro_models.reports.npdv.maps import plot_map
 
 TOPICS = {
     "religion": ["church", "god", "christ", "christian", "faith", "religious"],

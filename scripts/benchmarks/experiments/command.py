@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks.experiments.findings import Findings
-from benchmarks.results import DEFAULT_CACHE, ResultCache
+from benchmarks.quality.results import DEFAULT_CACHE, ResultCache
 from benchmarks.sets import read_set
 from pyro_models.cli.command import Parser, run, whole_number
 from pyro_models.cli.output_folder import check_writable, staged

@@ -10,10 +10,10 @@ from sklearn.metrics import adjusted_rand_score, rand_score
 from benchmarks import generated, heldout
 from benchmarks.experiments.findings import Findings, panels
 from benchmarks.markdown import MISSING, number, table
-from benchmarks.peers import DPMixture
+from benchmarks.methods.peers import DPMixture
 from benchmarks.sets import LabelledSet
 from pyro_models.npdv import NPDV, presets
-from pyro_models.reports.maps import plot_map
+from pyro_models.reports.npdv.maps import plot_map
 
 METHODS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
     "NN-iWMM": lambda X, seed: presets.nn_iwmm(latent_dim=X.shape[1], random_state=seed).fit(X).labels_,

@@ -10,12 +10,12 @@ import pyro_models
 from benchmarks.experiments.findings import Findings, panels
 from benchmarks.generated import lift
 from benchmarks.markdown import number, table
-from benchmarks.method import Method
-from benchmarks.peers import LinearMap, OpenTSNE, PaCMAP, TriMap
-from benchmarks.results import ResultCache
+from benchmarks.methods.base import Method
+from benchmarks.methods.peers import LinearMap, OpenTSNE, PaCMAP, TriMap
+from benchmarks.quality.results import ResultCache
 from benchmarks.sets import LabelledSet
 from pyro_models.metrics.maps import procrustes_error, triplet_accuracy, trustworthiness
-from pyro_models.reports.maps import plot_map
+from pyro_models.reports.npdv.maps import plot_map
 from pyro_models.visualization import MatrixFactorization
 
 PEERS: dict[str, Method] = {

@@ -9,13 +9,13 @@ from scipy import sparse
 
 from benchmarks.experiments.findings import Findings, panels
 from benchmarks.markdown import number, table
-from benchmarks.npdv_method import NPDVMethod
-from benchmarks.peers import OpenTSNE, PaCMAP
-from benchmarks.results import Result, ResultCache
+from benchmarks.methods.npdv_method import NPDVMethod
+from benchmarks.methods.peers import OpenTSNE, PaCMAP
+from benchmarks.methods.vsb_dvm_tuning import TunedVSBDVM
+from benchmarks.quality.results import Result, ResultCache
 from benchmarks.sets import LabelledSet
-from benchmarks.vsb_dvm_tuning import TunedVSBDVM
-from pyro_models.data.corpora import load_20newsgroups
-from pyro_models.reports.maps import plot_map
+from pyro_models.data.corpora.loaders import load_20newsgroups
+from pyro_models.reports.npdv.maps import plot_map
 
 OURS = "NPDV (t-SNE)"
 COLUMNS = {"knn10": "10-NN", "knn20": "20-NN", "knn30": "30-NN", "ari": "ARI", "ami": "AMI"}

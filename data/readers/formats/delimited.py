@@ -1,0 +1,107 @@
+"""CSV, TSV and their kin."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+
+from pyro_models.data.readers.decoding import TextFile
+from pyro_models.data.readers.tables.cells import is_missing, is_value
+from pyro_models.data.readers.tables.grid import table_from_grid
+from pyro_models.data.readers.tables.table import Table
+from pyro_models.errors import InputError
+
+# Of separators that fit equally well the first wins: a comma may be a decimal mark.
+SEPARATORS = ("\t", ";", "|", ",")
+SAMPLE_LINES = 200
+_DECLARATION = re.compile(r'"?sep=(.)"?\n')
+
+
+class _BadQuotesError(InputError):
+    pass
+
+
+def read_delimited(file: TextFile, known: set[str]) -> Table:
+    """known: keys of names that the header should hold."""
+    with _long_fields():
+        separator, _ = _sniff(file)
+        try:
+            table = table_from_grid(_rows(file, separator, quoted=True), known, separator)
+        except _BadQuotesError:
+            if separator != "\t":
+                raise
+            # Many programs write tab-separated text with no quoting at all.
+            table = table_from_grid(_rows(file, separator, quoted=False), known, separator)
+    return replace(table, notes=[*file.notes, *table.notes])
+
+
+def looks_like_a_table(file: TextFile) -> bool:
+    """For a .txt file, which may as well hold a document a line."""
+    with _long_fields():
+        separator, sample = _sniff(file)
+    cells = [cell for row in sample[len(sample) // 2 :] for cell in row if not is_missing(cell)]
+    if separator == "\t" and sum(len(row) > 1 and bool(row[0]) for row in sample) > 0.8 * len(sample):
+        return True
+    return sum(map(is_value, cells)) > len(cells) / 2
+
+
+def _sniff(file: TextFile) -> tuple[str, list[list[str]]]:
+    """The separator that gives the most rows one width, and those rows. A space stands for any spacing."""
+    lines = list(islice((line for line in file.lines() if line.strip()), SAMPLE_LINES))
+    declared = _DECLARATION.fullmatch(lines[0]) if lines else None
+    samples = {mark: list(_split(lines, mark)) for mark in (declared[1] if declared else SEPARATORS)}
+
+    def evenness(separator: str) -> float:
+        widths = Counter(len(row) for row in samples[separator])
+        return max((count for width, count in widths.items() if width > 1), default=0) / (widths.total() or 1)
+
+    best = max(map(evenness, samples))
+    if best >= 0.5 or declared:
+        separator = next(mark for mark in samples if evenness(mark) >= 0.9 * best)
+        return separator, samples[separator]
+    spaced = list(_split(lines, " "))
+    cells = [cell for row in spaced[len(spaced) // 2 :] for cell in row]
+    if len(cells) > len(spaced) / 2 + 1 and sum(map(is_value, cells)) > 0.7 * len(cells):
+        return " ", spaced
+    return "\t", samples["\t"]  # One column, whose commas are its own.
+
+
+def _split(
+    lines: Iterable[str], separator: str, *, quoted: bool = True, strict: bool = False
+) -> Iterator[list[str]]:
+    if separator == " ":
+        lines = (line.strip() for line in lines)
+    if not quoted:
+        return csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _rows(file: TextFile, separator: str, *, quoted: bool) -> Iterator[list[str]]:
+    done = 0
+    try:
+        for row in _split(_lines(file), separator, quoted=quoted, strict=True):
+            done += 1
+            yield row
+    except csv.Error:
+        raise _BadQuotesError(
+            f'row {done + 1} has a quotation mark that is not closed, or not doubled ("") inside a value'
+        ) from None
+
+
+def _lines(file: TextFile) -> Iterator[str]:
+    """Excel's "sep=;" reads as an empty line, and so does a line of spaces."""
+    for number, line in enumerate(file.lines()):
+        declares = number == 0 and _DECLARATION.fullmatch(line)
+        yield "\n" if declares or not line.strip(" \n\0\x1a") else line
+
+
+@contextmanager
+def _long_fields() -> Iterator[None]:
+    before = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)

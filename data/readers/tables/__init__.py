@@ -1,0 +1,1 @@
+"""From the cells of any tabular format to a data set."""

@@ -1,0 +1,106 @@
+"""What `npdv apply` does."""
+
+import argparse
+import sys
+import warnings
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pyro_models.cli.npdv.data import say_what_was_read
+from pyro_models.cli.npdv.model_folder import load_featurizer, load_model
+from pyro_models.cli.npdv.options import table_options
+from pyro_models.cli.output_folder import check_writable, staged
+from pyro_models.data.dataset import Dataset
+from pyro_models.data.features.embedder import Embedder
+from pyro_models.data.features.featurizers import Featurizer
+from pyro_models.data.features.table_features import TableFeaturizer
+from pyro_models.data.readers import read_input
+from pyro_models.errors import InputError
+from pyro_models.npdv import NPDV
+from pyro_models.npdv.inputs.validation import dense_if_gappy
+from pyro_models.reports.npdv.tables import column_names, points_table, row_ids
+from pyro_models.reports.spreadsheets import write_csv
+from pyro_models.runtime.devices import resolve_device
+
+
+def apply(args: argparse.Namespace) -> None:
+    _check_outputs(args)
+    model = load_model(args.model, args)
+    featurizer = _featurizer(model, args)
+    if args.imputed and not isinstance(featurizer, TableFeaturizer):
+        raise InputError("--imputed fills the cells of a table, and this model was fitted to text")
+    data = read_input(args.input, **table_options(args), featurizer=featurizer)
+    say_what_was_read(data)
+    data = replace(data, features=dense_if_gappy(data.features))
+
+    tables: dict[Path, pd.DataFrame] = {}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")  # The reader matched them.
+        if args.imputed and isinstance(featurizer, TableFeaturizer):
+            tables[args.imputed] = _imputed_table(model, data, featurizer)
+        placed = model.place(data.features)
+    points = points_table(data, placed.embedding, placed.probabilities)
+    for name, values in (("uncertainty", placed.uncertainty), ("log_density", placed.log_density)):
+        points.insert(points.columns.get_loc("empty"), name, values)
+    if args.out:
+        tables[args.out] = points
+    else:
+        write_csv(points, sys.stdout)
+    with ExitStack() as stages:
+        for path, table in tables.items():
+            write_csv(table, stages.enter_context(staged(path.parent)) / path.name)
+    for path in tables:
+        print(f"Wrote {len(data):,} rows to {path}", file=sys.stderr)
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    taken = {args.input.resolve()}
+    for option, path in (("--out", args.out), ("--imputed", args.imputed)):
+        if path is None:
+            continue
+        if (path.exists() and not path.is_file()) or path.resolve() in taken:
+            raise InputError(f"{option} must name a file of its own, and not the input; {path} will not do")
+        check_writable(path.parent)
+        taken.add(path.resolve())
+
+
+def _featurizer(model: NPDV, args: argparse.Namespace) -> Featurizer:
+    """A model that was saved from Python has none, and takes its columns as they are."""
+    featurizer = load_featurizer(args.model)
+    if isinstance(featurizer, Embedder):
+        return replace(
+            featurizer, name=args.embedder or featurizer.name, device=str(resolve_device(args.device))
+        )
+    if args.embedder:
+        raise InputError("--embedder does not apply: this model was fitted without one")
+    names = getattr(model, "feature_names_in_", None)
+    return featurizer or TableFeaturizer.unscaled(
+        None if names is None else list(names), model.n_features_in_
+    )
+
+
+def _imputed_table(model: NPDV, data: Dataset, featurizer: TableFeaturizer) -> pd.DataFrame:
+    """The columns that were used, in the file's own units; then the deviations of those that had gaps."""
+    if sparse.issparse(data.features):
+        raise InputError("--imputed needs a table or a dense array, and this is a sparse matrix")
+    filled, std = model.impute(data.features, return_std=True)
+    names = column_names(data)
+    cells = np.char.mod("%.15g", featurizer.inverse_transform(filled))
+    gaps = np.isnan(data.features).any(0)
+    tables = [
+        pd.DataFrame({"id": pd.Series(row_ids(data), dtype=object)}),
+        pd.DataFrame(np.where(np.isnan(filled), "", cells), columns=names, dtype=object),
+        pd.DataFrame(
+            (std * featurizer.scale)[:, gaps], columns=[f"{name}_std" for name in np.array(names)[gaps]]
+        ),
+    ]
+    table = pd.concat(tables, axis=1)
+    if table.columns.has_duplicates:
+        clash = table.columns[table.columns.duplicated()][0]
+        raise InputError(f"--imputed adds a column {clash!r}, and the model already has one of that name")
+    return table

@@ -1,0 +1,1 @@
+"""`npdv compare`: several parts on the same data."""

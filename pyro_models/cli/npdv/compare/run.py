@@ -1,0 +1,130 @@
+"""What `npdv compare` does."""
+
+import argparse
+import copy
+import sys
+import time
+import warnings
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.metrics import adjusted_rand_score
+
+from pyro_models.cli.npdv.compare.options import SHARED
+from pyro_models.cli.npdv.compare.results import Result, maps_figure, results_table, show
+from pyro_models.cli.npdv.data import read_data
+from pyro_models.cli.npdv.parts import build_part
+from pyro_models.cli.npdv.raw_counts import in_own_units
+from pyro_models.cli.output_folder import check_writable, staged
+from pyro_models.data.dataset import Dataset
+from pyro_models.errors import InputError, TrainingError
+from pyro_models.guides import LatentGuide
+from pyro_models.metrics import knn_accuracy
+from pyro_models.npdv import NPDV, presets
+from pyro_models.npdv.inputs.initialisation import LATENT_DIM
+from pyro_models.npdv.part_checks import check_prior_and_guide
+from pyro_models.priors import Prior
+from pyro_models.reports.spreadsheets import write_csv
+from pyro_models.runtime.devices import resolve_device
+from pyro_models.runtime.names import printable
+from pyro_models.runtime.parts import Start
+from pyro_models.runtime.seeding import seeded
+
+MAX_HELD_OUT = 2000
+MAX_PAIRS = 64
+NEIGHBOURS = 10
+Rows = NDArray[np.intp]
+
+
+def compare(args: argparse.Namespace) -> None:
+    priors = {text: build_part("prior", text) for text in args.priors}
+    guides = {text: build_part("guide", text) for text in args.guides}
+    shared = {role: build_part(role, getattr(args, role)) for role in SHARED if getattr(args, role)}
+    if len(priors) * len(guides) > MAX_PAIRS:
+        raise InputError(f"{len(priors)} priors and {len(guides)} guides make more than {MAX_PAIRS} pairs")
+    shared |= {name: size for name in ("max_clusters", "latent_dim") if (size := getattr(args, name))}
+    build = getattr(presets, args.preset.replace("-", "_")) if args.preset else NPDV
+    common = build(
+        **shared, standardize=False, device=resolve_device(args.device), random_state=args.seed, verbose=True
+    )
+    source = args.corpus or args.dataset or args.input.absolute().stem
+    out = args.out or Path("runs", f"{source}-compare-seed{args.seed}")
+    check_writable(out)
+    data = in_own_units(read_data(args), shared.get("likelihood"))
+    if "likelihood" in shared:  # Before the split, so that an error names the file's own row.
+        shared["likelihood"].as_real(data.features)
+    fitted, held_out = split(data, args.held_out, args.seed)
+
+    sizes = (len(fitted), args.latent_dim or min(LATENT_DIM, data.features.shape[1]), common.max_clusters)
+    results = {
+        (p, g): Result(p, g, refusal(priors[p], guides[g], *sizes)) for p, g in product(priors, guides)
+    }
+    for result in (result for result in results.values() if result.problem):
+        warnings.warn(f"{result.title} is refused: {result.problem}", stacklevel=1)
+    for pair, result in results.items():
+        if not result.problem:
+            print(f"Fitting {result.title}", file=sys.stderr, flush=True)
+            model = clone(common).set_params(prior=priors[result.prior], guide=guides[result.guide])
+            try:
+                results[pair] = Result(*pair, **measure(model, data, fitted, held_out))
+            except TrainingError as error:
+                results[pair] = Result(*pair, str(error))
+                warnings.warn(f"{result.title} failed: {error}", stacklevel=1)
+    if all(result.problem for result in results.values()):
+        raise InputError("none of the pairs of prior and guide can be fitted")
+
+    table = results_table(list(results.values()))
+    with staged(out) as folder:
+        write_csv(table, folder / "comparison.csv")
+        maps_figure(list(results.values())).savefig(folder / "maps.png")
+    show(table, len(fitted), len(held_out))
+    print(f"Wrote comparison.csv, maps.png to {printable(str(out))}")
+
+
+def split(data: Dataset, share: float, seed: int) -> tuple[Rows, Rows]:
+    """The rows to fit and those to hold out. Texts with no usable word are in neither."""
+    usable = np.arange(len(data)) if data.empty is None else np.flatnonzero(~data.empty)
+    count = min(round(share * len(usable)), MAX_HELD_OUT)
+    if share >= 1 or count < 2 or len(usable) - count < 3:
+        raise InputError(
+            f"--held-out {share:g} of {len(usable):,} rows must leave at least 3 to fit and 2 to score"
+        )
+    shuffled = np.random.default_rng(seed).permutation(usable)
+    return np.sort(shuffled[count:]), np.sort(shuffled[:count])
+
+
+def refusal(prior: Prior, guide: LatentGuide, count: int, dims: int, truncation: int) -> str:
+    """Why `NPDV.fit` would refuse the pair on data of this size, or nothing."""
+    prior, guide, cpu = copy.deepcopy(prior), copy.deepcopy(guide), torch.device("cpu")
+    with seeded(0, cpu):
+        latents = torch.randn(count, dims, device=cpu)
+        start = Start(latents, latents, latents, torch.ones_like(latents[0]), 2, truncation)
+        try:
+            prior.setup(start)
+            guide.setup(start)
+            check_prior_and_guide(prior, guide, start.batch(), dims)
+        except InputError as error:
+            return str(error)
+    return ""
+
+
+def measure(model: NPDV, data: Dataset, fitted: Rows, held_out: Rows) -> dict[str, Any]:
+    started = time.monotonic()
+    model.fit(data.features[fitted])
+    scores = {"clusters": model.n_clusters_, "seconds": time.monotonic() - started}
+    if data.labels is not None and (labelled := data.labels[fitted] != "").sum() > NEIGHBOURS:
+        labels = data.labels[fitted][labelled]
+        scores["ari"] = adjusted_rand_score(labels, model.labels_[labelled])
+        scores["knn_accuracy"] = knn_accuracy(model.embedding_[labelled], labels, NEIGHBOURS)
+    densities = model.score_samples(data.features[held_out])
+    return {
+        "scores": scores,
+        "log_densities": densities,
+        "embedding": model.embedding_,
+        "labels": model.labels_,
+    }

@@ -1,0 +1,129 @@
+"""What `npdv fit` does."""
+
+import argparse
+import json
+import sys
+import time
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from pyro_models.cli.npdv.data import read_data
+from pyro_models.cli.npdv.model_folder import save_model
+from pyro_models.cli.npdv.parts import NAMES, build_part
+from pyro_models.cli.npdv.raw_counts import in_own_units
+from pyro_models.cli.output_folder import check_writable, staged
+from pyro_models.clustering import NeighbourAgreement
+from pyro_models.data.dataset import Dataset
+from pyro_models.errors import InputError
+from pyro_models.npdv import NPDV, Schedule, presets
+from pyro_models.reports.npdv.answers import counted_clusters
+from pyro_models.reports.npdv.maps import map_figure
+from pyro_models.reports.npdv.page import write_report
+from pyro_models.reports.npdv.pictures import PicturedDataset
+from pyro_models.reports.npdv.scores import fit_scores
+from pyro_models.reports.npdv.tables import cluster_names, clusters_table, points_table
+from pyro_models.reports.spreadsheets import write_csv
+from pyro_models.runtime.devices import resolve_device
+from pyro_models.runtime.distributed import writes
+from pyro_models.runtime.names import printable
+
+TABLES = ("points.csv", "clusters.csv")
+HEADLINES = {"knn_accuracy": "10-NN accuracy in the map", "ari": "ARI", "ami": "AMI"}
+
+
+def fit(args: argparse.Namespace) -> None:
+    started = time.monotonic()
+    model, device = build_model(args), resolve_device(args.device)
+    source = args.corpus or args.dataset or args.input.absolute().stem
+    out = args.out or Path("runs", f"{source}-seed{args.seed}")
+    check_writable(out)
+    if args.input and args.input.resolve() in {(out / name).resolve() for name in TABLES}:
+        raise InputError(f"the results would replace the input {args.input}; choose another --out")
+    data = in_own_units(read_data(args), model.likelihood)
+
+    loaded = time.monotonic()
+    try:
+        model.fit(data.features, checkpoint=out / "checkpoint", resume=args.resume)
+    except KeyboardInterrupt:
+        if (out / "checkpoint").exists():
+            print(f"Saved {out / 'checkpoint'}; add --resume to continue.", file=sys.stderr)
+        raise
+    if not writes():
+        return
+    seconds = {"reading_seconds": loaded - started, "training_seconds": time.monotonic() - loaded}
+    run = {"dataset": data.name, "seed": args.seed, "device": str(device), **seconds}
+    try:
+        report(out, data, model, run)
+    except BrokenPipeError:  # Only the closing lines on the terminal were lost.
+        raise
+    except BaseException:
+        save_model(out / "unreported-model", model, data.featurizer)
+        print(f"The fit had finished; its model is in {out / 'unreported-model'}.", file=sys.stderr)
+        raise
+
+
+def report(out: Path, data: Dataset, model: NPDV, run: dict[str, Any]) -> None:
+    scores = run | fit_scores(data, model)
+    clusters = clusters_table(data, model)
+    with staged(out) as folder:
+        write_results(folder, data, model, clusters, scores)
+        written = sorted(path.name + "/" * path.is_dir() for path in folder.iterdir())
+    show(clusters, scores)
+    print(f"Wrote {', '.join(written)} to {printable(str(out))}")
+
+
+def build_model(args: argparse.Namespace) -> NPDV:
+    """The readers have already put the columns on one scale, and said so."""
+    options = {role: build_part(role, getattr(args, role)) for role in NAMES if getattr(args, role)}
+    sizes = {name: getattr(args, name) for name in ("n_components", "max_clusters", "latent_dim")}
+    options |= {name: value for name, value in sizes.items() if value}
+    if args.resolution:
+        if args.preset:
+            raise InputError(
+                f"--preset {args.preset} makes each component a cluster, so it has no --resolution"
+            )
+        options["clustering"] = NeighbourAgreement(args.resolution)
+    build = getattr(presets, args.preset.replace("-", "_")) if args.preset else NPDV
+    model: NPDV = build(
+        **options, standardize=False, device=args.device, random_state=args.seed, verbose=True
+    )
+    if lengths := {name: n for name in ("warm_up", "rounds") if (n := getattr(args, name)) is not None}:
+        model.schedule = replace(model.schedule or Schedule(), **lengths)
+    return model
+
+
+def write_results(
+    folder: Path, data: Dataset, model: NPDV, clusters: pd.DataFrame, scores: dict[str, Any]
+) -> None:
+    write_csv(points_table(data, model.embedding_, model.cluster_probabilities_), folder / "points.csv")
+    write_csv(clusters, folder / "clusters.csv")
+    (folder / "metrics.json").write_text(json.dumps(scores, indent=1) + "\n", encoding="utf-8")
+    title = f"{printable(data.name)}: {len(data):,} points in {counted_clusters(model.n_clusters_)}"
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        pictures = data.pictures if isinstance(data, PicturedDataset) else None
+        figure = map_figure(model.embedding_, model.labels_, cluster_names(clusters), title, pictures)
+        figure.savefig(folder / "map.png")
+    write_report(folder / "report.html", data, model, scores)
+    save_model(folder / "model", model, data.featurizer)
+
+
+def show(clusters: pd.DataFrame, scores: dict[str, Any]) -> None:
+    named = clusters["keywords"].str.len().any()
+    numbers = (Column(title, justify="right") for title in ("Cluster", "Size"))
+    table = Table(*numbers, "Keywords" if named else "Typical rows", box=None, pad_edge=False)
+    for row in clusters.itertuples():
+        words = row.keywords.split(", ")[:7] if named else filter(None, row[-3:])
+        table.add_row(str(row.cluster), f"{row.size:,}", Text(printable(", ".join(words))))
+    Console(highlight=False).print(table)
+    kept = f"{scores['active_dims']} of {scores['latent_dim']} latent dimensions in use"
+    print(f"{counted_clusters(scores['n_clusters'])}; {kept}; trained in {scores['training_seconds']:.0f} s.")
+    if against := [f"{title} {scores[key]:.3f}" for key, title in HEADLINES.items() if key in scores]:
+        print(f"Against the labels: {', '.join(against)}.")

@@ -1,0 +1,1 @@
+"""`npdv inspect`: questions to a finished fit, from the shell."""

@@ -1,0 +1,54 @@
+"""What `npdv inspect` does. It reads the findings inside report.html, which needs no torch."""
+
+import argparse
+import json
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyro_models.cli.npdv.inspect import tables
+from pyro_models.errors import InputError
+from pyro_models.reports.npdv.answers import Answer, Answers
+from pyro_models.reports.packing import unpack
+
+
+def inspect(args: argparse.Namespace) -> None:
+    answers = Answers(_findings(args.folder, args))
+    show: Callable[[Answer], None]
+    if args.cluster is not None:
+        answer, show = answers.cluster(args.cluster), tables.show_cluster
+    elif args.point is not None:
+        answer, show = answers.point(args.point), tables.show_point
+    elif args.uncertain:
+        answer, show = answers.uncertain(args.uncertain), tables.show_uncertain
+    else:
+        answer, show = answers.overview(), tables.show_overview
+    if args.json:
+        print(json.dumps(answer, indent=1, allow_nan=False))
+    else:
+        show(answer)
+
+
+def _findings(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
+    page = folder if folder.is_file() else folder / "report.html"
+    if page.is_file():
+        return unpack("NPDV", page)
+    if not any((folder / name).is_file() for name in ("model.json", "model/model.json")):
+        cause = "holds neither a report.html nor a saved model" if folder.exists() else "does not exist"
+        raise InputError(f"{folder} {cause}; name the --out of `npdv fit`")
+    return _from_model(folder, args)
+
+
+def _from_model(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
+    from pyro_models.cli.npdv.model_folder import load_model
+    from pyro_models.data.dataset import Dataset
+    from pyro_models.reports.npdv.diagnostics import fit_warnings
+    from pyro_models.reports.npdv.findings import findings
+
+    model = load_model(folder, args)
+    warnings.warn(f"{folder} has no report.html, so ids are row numbers and there are no texts", stacklevel=2)
+    rows = Dataset(folder.absolute().name, np.zeros((len(model.labels_), 1)), empty=model.empty_)
+    return findings(rows, model) | {"warnings": fit_warnings(model)}

@@ -1,0 +1,80 @@
+"""Options that several `npdv` commands share. Nothing heavy is imported."""
+
+import argparse
+import math
+from pathlib import Path
+from typing import Any
+
+from pyro_models.cli.command import whole_number
+from pyro_models.cli.npdv.parts import NAMES
+from pyro_models.cli.protovae import DATASETS as IMAGE_SETS
+
+DATASETS = ("digits", "mnist", "fashion-mnist", "mammoth")
+TABLE_OPTIONS = ("text_column", "label_column", "sheet", "missing", "columns", "ignore_columns")
+
+
+def add_data_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("data")
+    source = group.add_mutually_exclusive_group(required=True)
+    source.add_argument("--corpus", choices=["brown", "20newsgroups"], help="a built-in collection of texts")
+    source.add_argument(
+        "--dataset",
+        choices=[*DATASETS, *IMAGE_SETS],
+        metavar="NAME",
+        help=f"{', '.join(DATASETS)}; with --protovae, one of that command's image sets",
+    )
+    source.add_argument(
+        "--input", type=Path, metavar="PATH", help="a table, array, text file or folder of documents"
+    )
+    group.add_argument(
+        "--unit", choices=["sentence", "paragraph", "document"], help="of Brown; default: sentence"
+    )
+    add_columns(group)
+    for flag, about in {
+        "--columns": "use these columns of numbers or categories; default: all that hold measurements",
+        "--ignore-columns": "leave these columns out",
+    }.items():
+        group.add_argument(flag, nargs="+", action="extend", metavar="C", help=about)
+    group.add_argument(
+        "--embedder", metavar="NAME", help="a sentence-transformers model for the texts, or its folder"
+    )
+    group.add_argument(
+        "--protovae",
+        type=Path,
+        metavar="DIR",
+        help="the input is images: map their latents under this `protovae fit`; default --limit: 10,000",
+    )
+    group.add_argument("--limit", type=whole_number(1), metavar="N", help="use a random N rows")
+
+
+def add_columns(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--text-column", metavar="C", help="the column of --input that holds the texts")
+    group.add_argument("--label-column", metavar="C", help="known classes, used for scoring only")
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook; default: the first that holds a table")
+    group.add_argument(
+        "--missing",
+        nargs="+",
+        action="extend",
+        metavar="WORD",
+        help="further words or numbers that stand for an empty cell",
+    )
+
+
+def table_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Those that were given, as arguments of `read_input`."""
+    return {name: value for name in TABLE_OPTIONS if (value := getattr(args, name, None)) is not None}
+
+
+def add_own_parts(parser: argparse.ArgumentParser) -> None:
+    parts = parser.add_argument_group("parts of your own that the model was fitted with")
+    for role in NAMES:
+        parts.add_argument(f"--{role}", metavar="FILE.py:CLASS", help=f"the fit's --{role}")
+
+
+def positive(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number above 0: {text!r}")

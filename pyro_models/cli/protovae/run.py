@@ -1,0 +1,165 @@
+"""What `protovae fit`, `score` and `choose` do."""
+
+import argparse
+import json
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pyro_models.cli.output_folder import check_writable, model_folder, staged
+from pyro_models.cli.protovae import FULL_SCORES_FROM
+from pyro_models.cli.protovae.choices import choose_images, choose_pairs, choose_stages
+from pyro_models.data.images import ImageSet
+from pyro_models.errors import InputError
+from pyro_models.metrics.disentanglement import FULL, QUICK, ScoringProtocol
+from pyro_models.protovae import Checkpoints, ProtoVAE
+from pyro_models.protovae.evaluation import evaluate, quick_monitor, rank_without_labels
+from pyro_models.reports.protovae.figures import FIGURES, save_figures
+from pyro_models.reports.protovae.page import write_report
+from pyro_models.reports.spreadsheets import write_csv
+from pyro_models.runtime.devices import resolve_device
+from pyro_models.runtime.distributed import writes
+from pyro_models.runtime.names import printable
+
+PROTOCOLS = {"quick": QUICK, "full": FULL}
+
+
+def fit(args: argparse.Namespace) -> None:
+    started = time.monotonic()
+    source = args.dataset or printable(args.input.absolute().stem)
+    out = args.out or Path("runs", f"{source}-{args.method}-{args.preset}-seed{args.seed}")
+    if args.input and out.resolve().is_relative_to(args.input.resolve()):
+        raise InputError(f"{out} is in the input, so its figures would join the images; change --out")
+    model, disco = choose_stages(args)
+    device = resolve_device(args.device)
+    if writes():
+        check_writable(out)
+    first, second = (
+        Checkpoints(out / name, args.resume, args.checkpoint_seconds)
+        for name in ("checkpoint", "checkpoint-disco")
+    )
+    first.check_free()
+    second.check_free()
+    if args.base:
+        model = _load(args.base, args.device).set_params(random_state=args.seed, verbose=True)
+    images = _read(args, model)
+    monitor = quick_monitor(images, args.score_every) if args.score_every else None
+
+    _say(f"Method {args.method}, preset {args.preset}, on {device}. Ctrl-C saves, and --resume continues.")
+    try:
+        if not args.base:
+            model.fit(images, pairs=choose_pairs(args, images), checkpoints=first, monitor=monitor)
+        if disco:
+            model.fit_disco(images, disco, checkpoints=second)
+        if not writes():
+            return
+        trained = time.monotonic()
+        protocol = choose_protocol(args, model)
+        if images.grid is not None:
+            _say(f"Scoring by the {protocol.name} protocol")
+        results = {"dataset": source, "method": args.method, "preset": args.preset, "seed": args.seed}
+        results |= _scores(model, images, protocol) | {
+            "device": str(device),
+            "training_seconds": trained - started,
+        }
+        _write(out, model, images, results)
+    except KeyboardInterrupt:
+        if first.exists() or second.exists():
+            _say(f"The checkpoint is in {out}. To continue, run the same command with --resume.")
+        raise
+    print(_summary(results))
+    print(f"Wrote {out} in {time.monotonic() - started:.0f} s")
+
+
+def score(args: argparse.Namespace) -> None:
+    model = _load(args.model, args.device)
+    print(json.dumps(_scores(model, _read(args, model), PROTOCOLS[args.scores], args.seed), indent=1))
+
+
+def choose(args: argparse.Namespace) -> None:
+    if len({model_folder(folder).resolve() for folder in args.models}) < len(args.models):
+        raise InputError("a folder is named twice, and a model always agrees with itself")
+    models = [_load(folder, args.device) for folder in args.models]
+    if any(model.networks_.disco for model in models):
+        raise InputError("UDR needs each latent's KL, which DisCo's codes do not have")
+    scores = rank_without_labels(models, _read(args, models[0]))
+    order = (-scores).argsort(kind="stable")
+    for place in order:
+        _say(f"UDR {scores[place]:.3f}  {printable(str(args.models[place]))}")
+    print(args.models[order[0]])
+
+
+def choose_protocol(args: argparse.Namespace, model: ProtoVAE) -> ScoringProtocol:
+    return PROTOCOLS[args.scores or ("full" if model.max_steps >= FULL_SCORES_FROM else "quick")]
+
+
+def _load(folder: Path, device: str) -> ProtoVAE:
+    return ProtoVAE.load(model_folder(folder), device)
+
+
+def _read(args: argparse.Namespace, model: ProtoVAE) -> ImageSet:
+    images = choose_images(args, model.image_size)
+    channels, height, width = images.shape
+    kind = "grey" if channels == 1 else "colour"
+    _say(f"Data: {images.description}: {len(images):,} {kind} images of {width} x {height}")
+    return images
+
+
+def _scores(model: ProtoVAE, images: ImageSet, protocol: ScoringProtocol, seed: int = 0) -> dict[str, Any]:
+    disco = model.networks_.disco
+    return evaluate(model, images, protocol, seed) | {
+        "data": images.description,
+        "generated": images.generated,
+        "images": len(images),
+        "skipped": list(images.skipped),
+        "model_image_shape": model.networks_.sizes.image,
+        "steps": model.max_steps,
+        "settings": model.settings_ | ({"disco": asdict(disco.settings)} if disco else {}),
+    }
+
+
+def _write(out: Path, model: ProtoVAE, images: ImageSet, results: dict[str, Any]) -> None:
+    with staged(out) as stage:
+        model.save(stage / "model")
+        subject = images.description if images.grid else results["dataset"]
+        written = save_figures(model, images, stage, f"{results['method']} on {subject}")
+        write_report(stage / "report.html", model, images, results)
+        if images.grid is None:
+            _write_codes(stage / "codes.csv", model, images)
+            written.append("codes.csv")
+        (stage / "metrics.json").write_text(json.dumps(results, indent=1) + "\n")
+    # An earlier run's figure would pass for this one's.
+    for name in {*FIGURES, "codes.csv"} - set(written):
+        (out / name).unlink(missing_ok=True)
+
+
+def _write_codes(path: Path, model: ProtoVAE, images: ImageSet) -> None:
+    codes = pd.DataFrame(model.transform(images)).add_prefix("z")
+    if images.names:
+        # "./" names the same file, and keeps a spreadsheet from reading "=a.png" as a formula.
+        codes.index = [name if name[0].isalnum() else f"./{name}" for name in images.names]
+    write_csv(codes.rename_axis("id").reset_index(), path)
+
+
+def _summary(results: dict[str, Any]) -> str:
+    lines = [
+        f"Reconstruction: {results['reconstruction_loss']:.1f} nats an image, mean squared error "
+        f"{results['reconstruction_mse']:.5f}; {results['active_latents']} of {len(results['latent_kl'])} "
+        "latents in use"
+    ]
+    if "mig" in results:
+        quick = " (quick)" if results["protocol"] == "quick" else ""
+        names = {"factor_vae": "FactorVAE score", "beta_vae": "BetaVAE score", "dci": f"DCI{quick}"}
+        names |= {"mig": "MIG", "sap": "SAP"}
+        lines.append(", ".join(f"{label} {results[key]:.2f}" for key, label in names.items()))
+    if results["skipped"]:
+        lines.append(f"Unreadable files skipped: {len(results['skipped'])}; metrics.json lists them")
+    return "\n".join(lines)
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)

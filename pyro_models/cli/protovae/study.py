@@ -1,0 +1,145 @@
+"""What `protovae study` does: the runs that have no result yet, and then the table and figures."""
+
+import argparse
+import json
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pyro_models.cli.output_folder import check_writable, staged
+from pyro_models.cli.protovae.choices import DATASETS, choose_pairs, choose_stages
+from pyro_models.cli.protovae.run import choose_protocol
+from pyro_models.cli.protovae.study_config import StudyRun, read_study
+from pyro_models.data.images import ImageSet
+from pyro_models.errors import InputError, TrainingError
+from pyro_models.protovae import Checkpoints, ProtoVAE, settings
+from pyro_models.protovae.evaluation import evaluate, grid_of
+from pyro_models.reports.protovae.figures import save_figures
+from pyro_models.reports.protovae.study import Row, planes_figure, scores_figure, study_table
+from pyro_models.runtime.distributed import world_size
+from pyro_models.runtime.training.resuming import changed_setting
+
+RESULT, TIMES = "result.json", "seconds.json"
+Load = Callable[[str], ImageSet]
+
+
+def study(args: argparse.Namespace) -> None:
+    deadline = time.monotonic() + (math.inf if args.minutes is None else 60 * args.minutes)
+    runs, out = read_study(args.config, args.seeds, args.options), args.out or Path("runs", "study")
+    if world_size() > 1:
+        raise InputError("a study is one process; to use several GPUs, give each its own --seeds")
+    check_writable(out)
+    load: Load = cache(lambda name: DATASETS[name].load())
+    waiting, failures = [run for run in runs if _result(out, run) is None], []
+    for run in waiting:
+        print(f"{run.folder}: {run.command}", file=sys.stderr, flush=True)
+        try:
+            _complete(run, out / run.folder, load(run.dataset), deadline)
+        except TrainingError as error:
+            failures.append(f"{run.folder}: {error}")
+        except KeyboardInterrupt:
+            if time.monotonic() < deadline:
+                raise
+        if time.monotonic() >= deadline:
+            break
+
+    rows = _rows(runs, out, load)
+    if rows:
+        _report(rows, out, args.config.stem, figures=args.figures)
+    done = sum(len(row.results) for row in rows)
+    more = "" if done == len(runs) else " Run the same command to continue."
+    print(f"{done} of {len(runs)} runs are done, in {out}.{more}")
+    if failures:
+        raise TrainingError(f"{len(failures)} failed; the first was {failures[0]}")
+
+
+def _complete(run: StudyRun, folder: Path, images: ImageSet, deadline: float) -> None:
+    grid_of(images)  # fail before training if there is nothing to score against
+    model, disco = choose_stages(run.args)
+
+    def checkpoints(name: str) -> Checkpoints:
+        fresh = Checkpoints(folder / name, seconds=run.args.checkpoint_seconds, deadline=deadline)
+        return replace(fresh, resume=fresh.exists())
+
+    with _timed(folder / TIMES) as seconds:
+        model.fit(images, pairs=choose_pairs(run.args, images), checkpoints=checkpoints("checkpoint"))
+        if disco:
+            model.fit_disco(images, disco, checkpoints=checkpoints("checkpoint-disco"))
+    scores = evaluate(model, images, replace(choose_protocol(run.args, model), further=False))
+    about = {"command": run.command, "data": images.description, "device": str(model.networks_.device)}
+    with staged(folder) as stage:
+        model.save(stage / "model")
+        (stage / RESULT).write_text(json.dumps(about | scores | seconds | {"recipe": _recipe(run)}, indent=1))
+
+
+@contextmanager
+def _timed(path: Path) -> Iterator[dict[str, float]]:
+    """Seconds of training, summed over the slices that end in a checkpoint."""
+    seconds = _json(path) if path.exists() else {"wall_seconds": 0.0, "cpu_seconds": 0.0}
+    wall, cpu = time.monotonic(), time.process_time()
+    try:
+        yield seconds
+    finally:
+        seconds["wall_seconds"] += time.monotonic() - wall
+        seconds["cpu_seconds"] += time.process_time() - cpu
+        if path.parent.exists():
+            with staged(path.parent) as stage:
+                (stage / path.name).write_text(json.dumps(seconds))
+
+
+def _recipe(run: StudyRun) -> dict[str, Any]:
+    """All that decides the run's result."""
+    try:
+        model, disco = choose_stages(run.args)
+    except InputError as error:
+        raise InputError(f"method {run.method!r}, setting {run.setting!r}: {error}") from None
+    rest = {"disco": disco and asdict(disco), "pairs": run.args.pairs, "bf16": run.args.bf16}
+    return settings.describe(model) | rest | {"protocol": choose_protocol(run.args, model).name}
+
+
+def _result(out: Path, run: StudyRun) -> dict[str, Any] | None:
+    recipe, path = _recipe(run), out / run.folder / RESULT
+    if not path.exists():
+        return None
+    result = _json(path)
+    if change := changed_setting(result.get("recipe", {}), recipe):
+        raise InputError(f"{path} is of another run: its {change}; choose another --out")
+    return result
+
+
+def _json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        raise InputError(f"{path} is damaged; delete it and run the study again") from None
+
+
+def _rows(runs: list[StudyRun], out: Path, load: Load) -> list[Row]:
+    rows: dict[tuple[str, str, str], Row] = {}
+    for run in runs:
+        if result := _result(out, run):
+            names = (run.dataset, run.setting, run.method)
+            row = rows.setdefault(names, Row(*names, load(run.dataset)))
+            row.results.append(result)
+            row.folders.append(out / run.folder)
+            row.models.append(ProtoVAE.load(out / run.folder / "model", run.args.device))
+    return list(rows.values())
+
+
+def _report(rows: list[Row], out: Path, name: str, *, figures: bool) -> None:
+    table = study_table(rows)
+    with staged(out) as stage:
+        (stage / f"{name}.md").write_text(table, encoding="utf-8")
+        scores_figure(rows).savefig(stage / f"{name}.png", dpi=100)
+        if planes := planes_figure(rows):
+            planes.savefig(stage / f"{name}-planes.png", dpi=100)
+    for row in rows if figures else []:
+        with staged(row.folders[0]) as stage:
+            save_figures(row.models[0], row.images, stage, f"{row.method} on {row.images.description}")
+    print(table)

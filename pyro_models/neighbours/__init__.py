@@ -1,0 +1,1 @@
+"""The nearest-neighbour graph, on which both the map and the clusters stand."""

@@ -1,0 +1,151 @@
+"""Who is whose neighbour, and how strongly: the affinities p^X."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from pyro_models.neighbours import search
+from pyro_models.neighbours.affinities import affinities, intrinsic_dimension, log_affinities
+from pyro_models.neighbours.distances import distances_to
+from pyro_models.runtime.options import check_not_negative, check_positive
+from pyro_models.runtime.parts import Part, Start
+
+LIFT = 0.5
+"""The sphere's centre is this many root-mean-square radii away from the data's plane."""
+CANDIDATES = 45
+SEARCH_COLUMNS = 160
+SAMPLE = 5000
+DIMENSION_SAMPLE = 20_000
+HARMFUL = 0.3
+CHANCE_RANK = 0.35
+"""About what `structured_share` finds for Gaussian noise."""
+
+
+class NeighbourGraph(Part):
+    """Each point's neighbours, which the map and the clusters share.
+
+    Distances are those between ARD-weighted latents, plus `data_weight` times those between the rows.
+
+    With `denoise`, a row counts as the GP's reconstruction of it, plus as much of the residual as is not
+    noise. With `angular`, both distances are measured on a sphere. That is cosine distance for points far
+    from the centre, and Euclidean distance near it, where angles are noise. Each point's candidates are
+    found once, by `connect`; their affinities follow the latents from then on.
+    """
+
+    neighbours: Tensor
+    data_distances: Tensor
+    anchors: Tensor
+    scales: Tensor
+    centre: Tensor
+    radius: Tensor
+    row_radius: Tensor
+    row_weight: Tensor
+    residual_share: Tensor
+
+    def __init__(
+        self, perplexity: float = 10.0, data_weight: float = 1.0, denoise: bool = True, angular: bool = True
+    ) -> None:
+        super().__init__()
+        check_positive("perplexity", perplexity)
+        check_not_negative("data_weight", data_weight)
+        self.perplexity, self.data_weight = perplexity, data_weight
+        self.denoise, self.angular = denoise, angular
+
+    def setup(self, start: Start) -> None:
+        count, dims = start.latents.shape
+        shape = (count, min(count - 1, max(CANDIDATES, round(3 * self.perplexity))))
+        zeros = start.latents.new_zeros
+        self.register_buffer("neighbours", zeros(shape, dtype=torch.long))
+        self.register_buffer("data_distances", zeros(shape))
+        self.register_buffer("anchors", zeros(count, dims + 1))
+        for name in ("scales", "centre"):
+            self.register_buffer(name, zeros(dims))
+        for name in ("radius", "row_radius", "row_weight", "residual_share"):
+            self.register_buffer(name, zeros(()) + 1)
+
+    @property
+    def usable_perplexity(self) -> float:
+        """At most a third of the other points."""
+        return float(self._widened(1.0))
+
+    def follow(self, latents: Tensor, inverse_lengthscales: Tensor) -> None:
+        """Take the posterior means as they now are."""
+        self.scales, self.centre = inverse_lengthscales, latents.mean(0)
+        self.radius = _radius(self.weighted(latents))
+        self.anchors = self.place_latents(latents)
+
+    def connect(self, features: Tensor, reconstruction: Tensor) -> None:
+        """Find the candidates. Call `follow` first."""
+        self.row_weight.fill_(self.data_weight)
+        if self.denoise:
+            rows = slice(None, None, -(-len(features) // SAMPLE))
+            residual = features[rows] - reconstruction[rows]
+            left_out = (residual.square().sum() / features[rows].square().sum()).clamp(max=1)
+            structured = structured_share(residual, self.anchors[rows])
+            # A small residual does no harm as noise, and may be detail that the GP has yet to learn.
+            self.residual_share = structured.maximum(1 - left_out / HARMFUL)
+            # The more structure the latents leave out, the more the rows must say.
+            self.row_weight *= 1 + 2 * structured * left_out
+        self.row_radius = _radius(reconstruction.lerp(features, self.residual_share))
+        searched = placed = self.place_rows(features, reconstruction)
+        if len(searched) > search.EXACT_LIMIT and searched.shape[1] > SEARCH_COLUMNS:
+            sample = searched[:: len(searched) // search.EXACT_LIMIT]
+            searched = searched @ torch.svd_lowrank(sample, SEARCH_COLUMNS)[2]
+        self.neighbours = search.neighbours(torch.cat([self.anchors, searched], 1), self.neighbours.shape[1])
+        self.data_distances = distances_to(placed, placed, self.neighbours)
+
+    def weighted(self, x: Tensor) -> Tensor:
+        """x / l, centred."""
+        return (x - self.centre) * self.scales
+
+    def place_latents(self, x: Tensor) -> Tensor:
+        return self._place(self.weighted(x), self.radius)
+
+    def place_rows(self, features: Tensor, reconstruction: Tensor) -> Tensor:
+        denoised = reconstruction.lerp(features, self.residual_share.to(features))
+        return self._place(denoised, self.row_radius).mul_(self.row_weight.sqrt())
+
+    def distances(self, rows: slice = slice(None)) -> Tensor:
+        """Squared, from each posterior mean to its candidates, (N, k)."""
+        latent = distances_to(self.anchors[rows], self.anchors, self.neighbours[rows])
+        return latent.add_(self.data_distances[rows])
+
+    def dimension(self) -> float:
+        """The data's intrinsic dimension, estimated from those distances."""
+        every = -(-len(self.anchors) // DIMENSION_SAMPLE)
+        return intrinsic_dimension(self.distances(slice(None, None, every)))
+
+    def log_affinities(self, x: Tensor, rows: Tensor, breadth: float | Tensor = 1.0) -> Tensor:
+        """log p(j | i) for latents x of the given rows, (B, k). The candidates stay at their means."""
+        latent = distances_to(self.place_latents(x), self.anchors, self.neighbours[rows])
+        return log_affinities(latent + self.data_distances[rows], self._widened(breadth))
+
+    def affinities(self, breadth: float | Tensor = 1.0) -> Tensor:
+        """p(j | i) at the posterior means, (N, k), with the perplexity multiplied by `breadth`."""
+        return affinities(self.distances(), self._widened(breadth))
+
+    def _widened(self, breadth: float | Tensor) -> Tensor:
+        most = max(1.0, (len(self.neighbours) - 1) / 3)
+        return (self.radius.new_ones((), dtype=torch.float64) * breadth * self.perplexity).clamp(1.0, most)
+
+    def _place(self, centred: Tensor, radius: Tensor) -> Tensor:
+        if self.angular:
+            return normalize(pad(centred / radius, (0, 1), value=LIFT), dim=-1)
+        return pad(centred / radius, (0, 1))
+
+
+def structured_share(residual: Tensor, latents: Tensor) -> Tensor:
+    """1 if rows with like residuals are also near in the latents, and 0 if they are no nearer than by chance.
+
+    What the latents miss in text (rare words) is of the first kind, and in gene counts of the second.
+    """
+    directions, queries = normalize(residual, dim=1), slice(None, None, -(-len(residual) // 1000))
+    alike = search.nearest(directions[queries], directions, min(4, len(residual)))[1][:, 1:]
+    distances = torch.cdist(latents[queries], latents)
+    ranks = [(distances < to_alike[:, None]).float().mean(1) for to_alike in distances.gather(1, alike).T]
+    return (1 - torch.cat(ranks).median() / CHANCE_RANK).clamp(0, 1).to(residual)
+
+
+def _radius(centred: Tensor) -> Tensor:
+    radius: Tensor = torch.linalg.vector_norm(centred, dim=1).square().mean().sqrt()
+    return radius.clamp(min=1e-12)

@@ -1,0 +1,1 @@
+"""Training NPDV: the stages of a fit, their schedule, SVI steps and checkpoints."""

@@ -1,0 +1,171 @@
+"""From the estimator's options and the user's rows to a trained program."""
+
+import hashlib
+import os
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from pyro_models.data.dataset import Matrix
+from pyro_models.errors import InputError
+from pyro_models.guides import EncoderGuide
+from pyro_models.likelihoods import GaussianLikelihood
+from pyro_models.npdv.inference import checkpoints
+from pyro_models.npdv.inference.plan import TrainingPlan
+from pyro_models.npdv.inference.schedule import Schedule
+from pyro_models.npdv.inputs import far_rows, initialisation, validation
+from pyro_models.npdv.inputs.encoding import Encoding, column_moments
+from pyro_models.npdv.posterior.fitted import Fitted
+from pyro_models.npdv.program import CONTRACTS, Parts, Program
+from pyro_models.runtime.devices import resolve_device
+from pyro_models.runtime.distributed import SAME_CHECKPOINT, SAME_JOB, Ranks, joined
+from pyro_models.runtime.options import check_whole
+from pyro_models.runtime.parts import Start
+from pyro_models.runtime.seeding import seeded
+from pyro_models.runtime.training.history import History
+
+MIN_ROWS = 3
+MAX_CLUSTERS = 1000
+MAX_LATENTS = 1024
+MAX_TABLE_CELLS = 2**29
+"""Rows times components, or times latents."""
+MEMORY_OPTIONS = (
+    "max_clusters (--max-clusters), latent_dim (--latent-dim), the schedule's batch_size, "
+    "or the number of rows (--limit)"
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """NPDV's options, checked."""
+
+    parts: Parts
+    n_components: int
+    max_clusters: int
+    latent_dim: int | None
+    schedule: Schedule
+    standardize: bool | Literal["auto"]
+    seed: int
+    device: torch.device
+    verbose: bool
+
+    @classmethod
+    def of(cls, options: Any) -> "Settings":
+        check_whole("n_components", options.n_components, 1, 3)
+        check_whole("max_clusters", options.max_clusters, 1, MAX_CLUSTERS)
+        if (latent_dim := options.latent_dim) is not None:
+            check_whole("latent_dim", latent_dim, 1, MAX_LATENTS)
+        if options.standardize not in (True, False, "auto"):
+            raise InputError(f"standardize must be True, False or 'auto', not {options.standardize!r}")
+        if not isinstance(options.schedule, Schedule | None):
+            raise InputError(f"schedule must be an instance of Schedule, not {options.schedule!r}")
+        parts = Parts(**{role: getattr(options, role) for role in CONTRACTS})
+        if latent_dim and parts.latent_dim() not in (None, latent_dim):
+            raise InputError(
+                f"latent_dim is {latent_dim}, but the kernel's ard_num_dims is {parts.latent_dim()}"
+            )
+        return cls(
+            parts,
+            int(options.n_components),
+            int(options.max_clusters),
+            int(latent_dim) if latent_dim else parts.latent_dim(),
+            options.schedule or Schedule(),
+            options.standardize,
+            seed_from(options.random_state),
+            resolve_device(options.device),
+            bool(options.verbose),
+        )
+
+
+def fit(
+    settings: Settings, values: Matrix, checkpoint: str | os.PathLike[str] | None, *, resume: bool
+) -> tuple[Fitted, History]:
+    """Copies of a row count as one point, so they cost no time and cannot drift apart."""
+    if resume and checkpoint is None:
+        raise InputError("resume needs the checkpoint folder of the unfinished fit")
+    _check_room(values.shape[0], settings)
+    likelihood = settings.parts.likelihood or GaussianLikelihood()
+    likelihood.as_real(values)  # Before copies are dropped, so that an error names the user's own row.
+    prints = validation.fingerprints(values)
+    first, point_of = validation.distinct(prints)
+    _check_enough(len(first), len(point_of))
+    values = values if len(first) == len(point_of) else values[first]
+    if likelihood.observes_features:
+        values, far = far_rows.drawn_in(values)
+        if len(far):
+            far_rows.warn_of(np.flatnonzero(np.isin(point_of, far)))
+
+    encoding = Encoding.fit(likelihood.as_real(values), settings.standardize)
+    if not likelihood.observes_features:  # Constant columns come back as they were given.
+        constant = np.setdiff1d(np.arange(values.shape[1]), encoding.columns)
+        encoding.offset[constant] = column_moments(values)[0][constant]
+    with joined(settings.device) as ranks:
+        checksum = hashlib.sha256(prints.tobytes()).digest()
+        ranks.require_same((checksum, settings.schedule, settings.max_clusters), SAME_JOB)
+        plan = _plan(settings, ranks, *initialisation.observed(values, encoding, likelihood))
+        saved = None
+        if checkpoint is not None:
+            saved = checkpoints.Checkpoint(checkpoint, plan, checksum + encoding.scale.tobytes())
+            saved.start(resume)
+        ranks.require_same(plan.done, SAME_CHECKPOINT)
+        checkpoints.run(plan, saved, verbose=settings.verbose)
+    return Fitted(plan.program, encoding, prints[first], point_of), plan.svi.history
+
+
+def cautions(fitted: Fitted, n_clusters: int, empty_rows: int) -> list[str]:
+    """What the user should be warned of after a fit."""
+    model, messages = fitted.program.model, []
+    graph, truncation = model.graph, len(model.clustering.cluster_of)
+    if graph.usable_perplexity < graph.perplexity:
+        messages.append(
+            f"with {len(graph.neighbours)} distinct rows, the perplexity was lowered "
+            f"from {graph.perplexity:g} to {graph.usable_perplexity:.3g}"
+        )
+    if fitted.has_mixture and n_clusters >= 0.9 * truncation:
+        messages.append(f"the {n_clusters} clusters reached the cap, max_clusters={truncation}; raise it")
+    if empty_rows:
+        messages.append(f"{empty_rows} rows have only missing cells; empty_ flags them")
+    if blank := np.isnan(fitted.encoding.offset).sum():
+        messages.append(f"{blank} columns have only missing cells, and stay NaN in every result")
+    return messages
+
+
+def seed_from(random_state: int | np.random.RandomState | None) -> int:
+    if random_state is None:
+        return int(np.random.default_rng().integers(2**32))
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    check_whole("random_state", random_state, 0, 2**32 - 1)
+    return int(random_state)
+
+
+def _plan(settings: Settings, ranks: Ranks, features: torch.Tensor, y: torch.Tensor) -> TrainingPlan:
+    parts, seed, shared = settings.parts, settings.seed, y is features
+    features = features.to(settings.device)
+    y = features if shared else y.to(settings.device)
+    if ranks.size > 1:
+        if not isinstance(parts.likelihood, GaussianLikelihood | None):
+            raise InputError("under torchrun the likelihood must be Gaussian; run in one process")
+        parts = replace(parts, guide=parts.guide or EncoderGuide())
+        seed = int(*ranks.sum(torch.tensor(seed * ranks.writes, device=settings.device)))
+    with seeded(seed, settings.device):
+        latents = initialisation.principal_components(features, settings.latent_dim)
+        start = Start(features, y, *latents, settings.n_components, settings.max_clusters)
+        return TrainingPlan(Program(parts, start), settings.schedule, seed, ranks)
+
+
+def _check_room(count: int, settings: Settings) -> None:
+    for name, size in (("max_clusters", settings.max_clusters), ("latent_dim", settings.latent_dim or 0)):
+        if size > (most := MAX_TABLE_CELLS // count):
+            raise InputError(f"with {count:,} rows, {name} is limited to {most:,}, not {size:,}")
+
+
+def _check_enough(distinct: int, total: int) -> None:
+    if distinct == 1 < total:
+        raise InputError(f"the data is constant: all {total} rows are the same, so there is nothing to map")
+    if distinct < MIN_ROWS:
+        raise InputError(
+            f"NPDV needs at least {MIN_ROWS} distinct rows, and got {distinct} (n_samples={total})"
+        )

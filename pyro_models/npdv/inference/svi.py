@@ -1,0 +1,115 @@
+"""SVI steps on the program: in one process, or with each minibatch shared among several."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyro_models.errors import InputError, TrainingError
+from pyro_models.npdv.model import PENALTIES
+from pyro_models.npdv.program import Program
+from pyro_models.runtime.averaging import averaged
+from pyro_models.runtime.distributed import Ranks
+from pyro_models.runtime.parts import Batch
+from pyro_models.runtime.seeding import seeded, step_seed
+from pyro_models.runtime.training.history import History, record
+from pyro_models.runtime.training.row_adam import RowAdam
+from pyro_models.runtime.training.terms import site_terms, trace_pair, validation
+
+Model = Callable[[Batch], Any]
+STEPS_BETWEEN_READS = 10
+
+
+class Stepper:
+    """Trains q(x), the kernel and the likelihood. A step reads nothing back from the device."""
+
+    def __init__(self, program: Program, batches: int, seed: int, ranks: Ranks) -> None:
+        self.program, self.data, self.seed, self.ranks = program, program.data, seed, ranks
+        if (smallest := self.data.total // batches) < ranks.size:
+            raise InputError(f"a minibatch of {smallest} rows cannot be shared among {ranks.size} processes")
+        self.batches = batches
+        """In an epoch, which visits each row once."""
+        embedding = program.model.visualization.embedding
+        trained = [parameter for parameter in program.parameters() if parameter is not embedding]
+        self.optimiser = RowAdam(trained)
+        self.history: History = {}
+        self._unread: list[tuple[list[str], Tensor]] = []
+        self._epoch: tuple[int, tuple[Tensor, ...]] = (-1, ())
+        self._loss = averaged(partial(_loss, program), trained, ranks)
+
+    @property
+    def steps(self) -> int:
+        return len(self.history.get("step", ())) + len(self._unread)
+
+    def step(self, model: Model, learning_rate: float, betas: tuple[float, float]) -> None:
+        self.backward(model)
+        self.optimiser.param_groups[0].update(lr=learning_rate, betas=betas)
+        self.optimiser.step()
+        if self.steps == 1 or len(self._unread) == STEPS_BETWEEN_READS:
+            self.read_terms()
+
+    def backward(self, model: Model) -> None:
+        """The gradient of minus the objective per row, on the next minibatch.
+
+        All ranks draw the same random numbers. Each uses them for other rows, so the mean is unbiased.
+        """
+        rows = self._rows()
+        batch = self._share(rows)
+        try:
+            with self._seeded(1, self.steps), validation(self.steps == 0):
+                loss, names, terms = self._loss(model, batch, len(batch.rows) / len(rows))
+        except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
+            self.read_terms()  # The cause may be an earlier step.
+            raise TrainingError(
+                f"training stopped at step {self.steps}: is the kernel valid? {error}"
+            ) from None
+        self.optimiser.zero_grad()
+        loss.backward()
+        for table in self.optimiser.param_groups[0]["params"]:
+            if table.grad is not None and table.grad.is_sparse and table.grad._nnz() > len(rows):
+                table.grad = table.grad.coalesce()  # A guide selected from it twice.
+        self._unread.append((names, self.ranks.sum(terms)[0]))
+
+    def read_terms(self) -> None:
+        """Bring `history` up to date, or stop if a term was not finite."""
+        unread, self._unread = self._unread, []
+        for names, values in unread:
+            terms = dict.fromkeys(PENALTIES, 0.0) | dict(zip(names, values.tolist(), strict=True))
+            terms["map"] += terms.pop("map_shared", 0.0)
+            elbo = sum(value for name, value in terms.items() if name not in PENALTIES)
+            try:
+                record(self.history, self.steps, {**terms, "elbo": elbo, "objective": sum(terms.values())})
+            except TrainingError as error:
+                failed_gp = math.isnan(terms.get("y", 0.0))
+                raise TrainingError(f"{error}{'; is the kernel valid?' * failed_gp}") from None
+
+    def _rows(self) -> Tensor:
+        if self.batches == 1:
+            return self.data.rows
+        epoch, number = divmod(self.steps, self.batches)
+        if epoch != self._epoch[0]:
+            with self._seeded(2, epoch):
+                order = torch.randperm(self.data.total, device=self.data.rows.device)
+            self._epoch = epoch, order.tensor_split(self.batches)
+        return self._epoch[1][number]
+
+    def _seeded(self, stream: int, number: int) -> AbstractContextManager[None]:
+        """Users' seeds are below 2^32, so the streams differ from each other and from the plan's."""
+        return seeded(step_seed(self.seed + stream * 2**32, number), self.data.rows.device)
+
+    def _share(self, rows: Tensor) -> Batch:
+        if self.ranks.size == 1:
+            return self.data if self.batches == 1 else replace(self.data.take(rows), sparse=True)
+        return replace(self.data.take(self.ranks.share(rows)), ranks=self.ranks)
+
+
+def _loss(program: Program, model: Model, batch: Batch, share: float) -> tuple[Tensor, list[str], Tensor]:
+    """A rank's loss, whose mean over the ranks is the minibatch's; and its `share` of each site's term."""
+    sites = site_terms(*trace_pair(model, program.guide, batch))
+    terms = share * torch.stack([term.float() for term in sites.values()])
+    return terms.sum() * (-batch.ranks.size / batch.total), list(sites), terms.detach()

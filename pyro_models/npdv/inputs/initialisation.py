@@ -1,0 +1,53 @@
+"""Where a fit starts: the distinct rows as features, and their principal components as latents."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyro_models.data.dataset import Matrix
+from pyro_models.errors import InputError
+from pyro_models.likelihoods import SparseGP
+from pyro_models.npdv.inputs.encoding import WIDE, Encoding
+from pyro_models.npdv.inputs.validation import MAX_DENSE_CELLS
+
+LATENT_DIM = 48
+
+
+def observed(
+    values: Matrix, encoding: Encoding, likelihood: SparseGP, dtype: type[np.floating[Any]] = np.float32
+) -> tuple[Tensor, Tensor]:
+    """`features` and `y`, as `Start` describes them."""
+    width = len(encoding.columns)
+    if likelihood.observes_features:
+        width = encoding.basis.shape[1] or width
+    if values.shape[0] * width > MAX_DENSE_CELLS:
+        raise InputError(f"{values.shape[0]:,} rows of {width:,} features exceed {MAX_DENSE_CELLS:,} cells")
+    y = torch.from_numpy(encoding.encode(likelihood.as_real(values), dtype))
+    features = y.nan_to_num() if y.sum().isnan() else y
+    if not likelihood.observes_features:
+        y = torch.from_numpy(encoding.narrow(values).astype(dtype))
+    return features, y
+
+
+def principal_components(features: Tensor, count: int | None) -> tuple[Tensor, Tensor]:
+    """Scores of variance 1, (N, Q), and their spreads in the data, (Q,).
+
+    Without a `count`, Q is the data's rank, up to LATENT_DIM. Dimensions beyond the rank start as noise.
+    """
+    rows, columns = features.shape
+    wanted = count or LATENT_DIM
+    if columns <= WIDE // 2:
+        variances, axes = torch.linalg.eigh((features.T @ features).double() / rows)
+        spreads, axes = variances.flip(0).clamp(min=0).sqrt().to(features), axes.flip(1).to(features)
+    else:
+        _, singular, axes = torch.svd_lowrank(features, min(2 * wanted, rows, columns), niter=6)
+        spreads = singular / rows**0.5
+    rank = min(wanted, int((spreads > 2e-3 * spreads[0]).sum()))
+    axes = axes[:, :rank]
+    axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
+    scores, spreads = features @ axes / spreads[:rank], spreads[:rank]
+    spare = (count or rank) - rank
+    noise = 0.1 * torch.randn(rows, spare, dtype=scores.dtype, device=scores.device)
+    return torch.cat([scores, noise], 1), torch.cat([spreads, 0.01 * spreads[:1].expand(spare)])

@@ -1,0 +1,1 @@
+"""What a fitted NPDV answers, for its own rows and for new ones."""

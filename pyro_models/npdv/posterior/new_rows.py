@@ -1,0 +1,200 @@
+"""The posterior of rows that the fit has not seen, with everything else held fixed.
+
+A row's result must not depend on its batch. So the arithmetic is in float64, Adam scales each coordinate by
+its own history alone, and all rows share the same random numbers. Those come from the CPU on any device.
+"""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from pyro import poutine
+from torch import Tensor
+from torch.distributions import Distribution
+
+from pyro_models.neighbours import search
+from pyro_models.neighbours.affinities import log_affinities
+from pyro_models.neighbours.distances import distances_to
+from pyro_models.npdv.posterior.fitted import Fitted
+from pyro_models.priors import MixturePrior, Prior
+from pyro_models.runtime.parts import Batch
+from pyro_models.runtime.seeding import seeded
+from pyro_models.runtime.training.terms import validation
+
+STEPS = 40
+LEARNING_RATE = 0.1
+DRAWS = 32
+MAP_DRAWS = 8
+SMALLEST_VARIANCE = 1e-4
+SAME_ROW = 1e-10
+"""The mean squared difference in the features below which two rows differ by rounding alone."""
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """Each row's candidates among the fitted points, and its affinity for each, both (B, k)."""
+
+    neighbours: Tensor
+    affinities: Tensor
+
+    def take(self, rows: Tensor) -> "Neighbourhood":
+        return Neighbourhood(self.neighbours[rows], self.affinities[rows])
+
+
+class Placer:
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted, self.model = fitted, fitted.program.model
+        self.device = fitted.program.data.rows.device
+        self.kernel = copy.deepcopy(self.model.kernel).double().requires_grad_(False)
+        self.likelihood = copy.deepcopy(self.model.likelihood).double().requires_grad_(False).eval()
+        self.log_prior = _log_prior(self.model.prior, self.device)
+        generator = torch.Generator().manual_seed(0)
+        shape = (STEPS + DRAWS, len(self.model.graph.scales))
+        half = torch.randn(shape, generator=generator, dtype=torch.float64, device=CPU).to(self.device)
+        self.noise = torch.stack([half, -half], 1)
+
+    def recognise(self, batch: Batch) -> Tensor:
+        """`batch.rows`, in which -1 marks a new row, with the points that new rows equal but for rounding."""
+        assert batch.y is not None
+        points = batch.rows.clone()
+        if (new := (points < 0) & ~batch.y.isnan().any(1)).any():
+            nearest = search.nearest(batch.features[new], self._features, 1)[1][:, 0]
+            gaps = (batch.features[new] - self._features[nearest]).square().mean(1)
+            points[new] = nearest.where(gaps < SAME_ROW, -1)
+        return points
+
+    def infer(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The mean and variance of q(x), each (B, Q). Fitted rows keep theirs."""
+        mean, variance = (moment[batch.rows].double() for moment in self.fitted.moments)
+        if (new := batch.rows < 0).any():
+            mean[new], variance[new] = self.optimise(batch.take(new))
+        return mean, variance
+
+    def bound(self, batch: Batch, mean: Tensor, variance: Tensor) -> Tensor:
+        """Each row's ELBO: a lower bound on log p(y | the fitted data), (B,)."""
+        assert batch.y is not None
+        std, twice = variance.clamp(min=SMALLEST_VARIANCE).sqrt(), batch.y.repeat(2, 1)
+        pairs = self.noise[STEPS : STEPS + DRAWS // 2]
+        return torch.stack([self._elbo(twice, mean, std, pair) for pair in pairs]).mean(0)
+
+    def draws(self, mean: Tensor, variance: Tensor, count: int = DRAWS) -> list[Tensor]:
+        return [mean + variance.sqrt() * noise.to(mean) for noise in self.noise[STEPS:].flatten(0, 1)[:count]]
+
+    def predictive(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and variance of y, each (B, D'), over q(x), q(f) and the observation noise."""
+        first = second = mean.new_zeros(())
+        for x, noise in zip(
+            self.draws(mean, variance), self.noise[: DRAWS // 2, :, 0].flatten(), strict=True
+        ):
+            f_mean, f_variance = self.likelihood.function(*self.likelihood.basis(self.kernel, x))
+            cells = self.likelihood.observations(f_mean + f_variance.sqrt() * noise)
+            first, second = first + cells.mean / DRAWS, second + (cells.variance + cells.mean**2) / DRAWS
+        return first, (second - first.square()).clamp(min=0)
+
+    def nearest(self, batch: Batch, mean: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The squared distances and numbers of the nearest points, as the graph measures them."""
+        graph = self.model.graph
+        rows = graph.place_rows(*self.likelihood.denoised(self.kernel, mean, batch))
+        return search.nearest(torch.cat([graph.place_latents(mean), rows], 1), self._points, count)
+
+    def most_alike(self, batch: Batch, count: int) -> tuple[Tensor, Tensor]:
+        """As `nearest`, but by the cells that each row has, with no latent. No point is its own neighbour."""
+        assert batch.y is not None
+        points = self._features
+        seen = ~batch.y.isnan() if batch.y.shape == batch.features.shape else torch.ones_like(batch.features)
+        # Whole numbers tie, and rounding, which varies with the batch, must not be what decides.
+        numbers = self.fitted.program.data.rows
+        tie_break = numbers.double() * 1e-6 / len(points)
+        size, squares, found = max(1, search.BLOCK // len(points)), points.square(), []
+        blocks = (part.split(size) for part in (batch.features, seen.double(), batch.rows))
+        for rows, mask, own in zip(*blocks, strict=True):
+            scores = mask @ squares.T - 2 * rows @ points.T + rows.square().sum(1, keepdim=True) + tie_break
+            found.append(scores.masked_fill_(own[:, None] == numbers, torch.inf).topk(count, largest=False))
+        distances, numbers = (torch.cat(parts) for parts in zip(*found, strict=True))
+        return distances, numbers
+
+    def neighbourhood(self, batch: Batch, mean: Tensor) -> Neighbourhood:
+        graph = self.model.graph
+        distances, neighbours = self.nearest(batch, mean, graph.neighbours.shape[1])
+        return Neighbourhood(neighbours, log_affinities(distances, graph.usable_perplexity).exp())
+
+    def map_spread(self, mean: Tensor, variance: Tensor, neighbours: Tensor, by_row: Tensor) -> Tensor:
+        """The root mean square distance by which each row moves in the map over draws from q(x).
+
+        `by_row` is the part of its distances to its `neighbours` that does not depend on x.
+        """
+        graph, positions = self.model.graph, []
+        for x in self.draws(mean, variance, MAP_DRAWS):
+            distances = distances_to(graph.place_latents(x), graph.anchors, neighbours) + by_row
+            affinities = log_affinities(distances, graph.usable_perplexity).exp()
+            positions.append(self.position(x, Neighbourhood(neighbours, affinities)))
+        return _spread(positions)
+
+    def map_spread_with_gaps(self, batch: Batch, mean: Tensor, variance: Tensor) -> Tensor:
+        """Each draw fills the gaps in its own way, and so may have quite other neighbours."""
+        return _spread(
+            [self.position(x, self.neighbourhood(batch, x)) for x in self.draws(mean, variance, MAP_DRAWS)]
+        )
+
+    def position(self, mean: Tensor, near: Neighbourhood) -> Tensor:
+        return self.model.visualization.place(mean, near.neighbours, near.affinities, self.model.graph)
+
+    def logits(self, mean: Tensor, variance: Tensor, near: Neighbourhood) -> Tensor:
+        if not isinstance(self.model.prior, MixturePrior):
+            return self.model.clustering.logits[:1].expand(len(mean), -1)
+        mixture_logits = self.model.prior.logits(mean, variance)
+        return self.model.clustering.new_logits(mixture_logits, near.neighbours, near.affinities)
+
+    @cached_property
+    def _features(self) -> Tensor:
+        return self.fitted.denoised[0].double()
+
+    @cached_property
+    def _points(self) -> Tensor:
+        graph = self.model.graph
+        return torch.cat([graph.anchors, graph.place_rows(*self.fitted.denoised)], 1).double()
+
+    def optimise(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The mean and variance of q(x), by gradient steps from those of the most similar other points."""
+        assert batch.y is not None
+        nearest, twice = self.most_alike(batch, min(3, len(self._features) - 1))[1], batch.y.repeat(2, 1)
+        mean, variance = (moment[nearest].double().mean(1) for moment in self.fitted.moments)
+        log_std = variance.clamp(min=SMALLEST_VARIANCE).log() / 2
+        optimiser = torch.optim.Adam([mean.requires_grad_(), log_std.requires_grad_()], betas=(0.8, 0.95))
+        with torch.enable_grad():
+            for step in range(STEPS):
+                optimiser.param_groups[0]["lr"] = LEARNING_RATE * math.cos(step / STEPS * math.pi / 2)
+                elbo = self._elbo(twice, mean, log_std.exp(), self.noise[step]).sum()
+                mean.grad, log_std.grad = torch.autograd.grad(-elbo, [mean, log_std])
+                optimiser.step()
+        return mean.detach(), (2 * log_std.detach()).exp()
+
+    def _elbo(self, twice: Tensor, mean: Tensor, std: Tensor, noises: Tensor) -> Tensor:
+        """From a pair of opposite `noises`, (2, Q). `twice` is y stacked on itself."""
+        x = mean + std * noises[:, None]
+        phi, residual = self.likelihood.basis(self.kernel, x.flatten(0, 1))
+        fit = self.likelihood.bound(phi, residual, twice).view(2, -1)
+        entropy = (std.log() + math.log(2 * math.pi * math.e) / 2).sum(1)
+        return fit.mean(0) + self.log_prior(mean, std, x) + entropy
+
+
+def _spread(positions: list[Tensor]) -> Tensor:
+    return torch.stack(positions).var(0).sum(1).sqrt()
+
+
+def _log_prior(prior: Prior, device: torch.device) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+    """A bound on E log p(x), from q(x)'s mean, its standard deviation and draws x, (S, B, Q).
+
+    A mixture has a closed form, with q(z) at its optimum. Any other prior's global variables are drawn once.
+    """
+    if isinstance(prior, MixturePrior):
+        return lambda mean, std, x: prior.logits(mean, std.square()).logsumexp(1)
+    with seeded(0, CPU), poutine.block(), torch.no_grad(), validation(False):
+        sites = poutine.trace(copy.deepcopy(prior).to(CPU).guide).get_trace().iter_stochastic_nodes()
+        drawn = {name: torch.as_tensor(site["value"], device=device) for name, site in sites}
+        distribution: Distribution = poutine.condition(copy.deepcopy(prior).double(), drawn)()
+    return lambda mean, std, x: distribution.log_prob(x).mean(0)

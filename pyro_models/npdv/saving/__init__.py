@@ -1,0 +1,1 @@
+"""A fitted NPDV as JSON and tensors, and back."""

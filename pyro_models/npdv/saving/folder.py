@@ -1,0 +1,124 @@
+"""A fitted model as JSON and tensors. Their keys are the saved format: see docs/architecture.md."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from linear_operator import to_dense
+from torch import Tensor
+
+from pyro_models.errors import InputError
+from pyro_models.npdv.inference.schedule import Schedule
+from pyro_models.npdv.inputs.encoding import Encoding
+from pyro_models.npdv.posterior.fitted import Fitted
+from pyro_models.npdv.program import CONTRACTS, Parts, Program
+from pyro_models.npdv.saving.part_specs import describe, rebuild
+from pyro_models.runtime.devices import resolve_device
+from pyro_models.runtime.parts import Start
+from pyro_models.runtime.seeding import seeded
+from pyro_models.runtime.storage import load_folder, prefixed, save_folder, under
+from pyro_models.runtime.training.history import History
+
+_KIND = "NPDV"
+
+
+@dataclass(frozen=True)
+class Saved:
+    options: dict[str, Any]
+    """NPDV's arguments."""
+    fitted: Fitted
+    history: History
+    feature_names: Any
+
+
+def write(folder: str | os.PathLike[str], saved: Saved) -> None:
+    schedule, seed, standardize = (
+        saved.options[name] for name in ("schedule", "random_state", "standardize")
+    )
+    config = {
+        "parts": describe_parts(saved.fitted.program),
+        "schedule": {
+            name: np.asarray(value).item() for name, value in asdict(schedule or Schedule()).items()
+        },
+        "standardize": np.asarray(standardize).item(),
+        "random_state": int(seed) if isinstance(seed, Integral) else None,
+        "latent_dim": None if saved.options["latent_dim"] is None else int(saved.options["latent_dim"]),
+        "feature_names": None if saved.feature_names is None else list(saved.feature_names),
+        "history": saved.history,
+    }
+    save_folder(folder, _KIND, config, to_tensors(saved.fitted))
+
+
+def read(folder: str | os.PathLike[str], device: str | torch.device, own: Mapping[str, Any]) -> Saved:
+    config, tensors = load_folder(folder, _KIND)
+    try:
+        parts = rebuild_parts(config["parts"], own)
+        fitted = from_tensors(parts, tensors, resolve_device(device))
+        options = {
+            **vars(parts),
+            **{name: config[name] for name in ("standardize", "random_state", "latent_dim")},
+            "n_components": fitted.program.model.visualization.embedding.shape[1],
+            "max_clusters": len(fitted.program.model.clustering.cluster_of),
+            "schedule": Schedule(**config["schedule"]),
+            "device": device,
+        }
+        return Saved(options, fitted, config["history"], config["feature_names"])
+    except InputError:
+        raise
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        cause = " ".join(repr(error).split())[:300]
+        raise InputError(f"{folder} does not describe a model that can be built: {cause}") from error
+
+
+def describe_parts(program: Program) -> dict[str, Any]:
+    return {role: describe(part) for role, part in program.parts().items()}
+
+
+def rebuild_parts(descriptions: Mapping[str, Any], own: Mapping[str, Any]) -> Parts:
+    if unknown := own.keys() - CONTRACTS.keys():
+        raise InputError(f"no part is called {', '.join(unknown)}; the parts are {', '.join(CONTRACTS)}")
+    return Parts(**{role: rebuild(role, descriptions[role], own.get(role)) for role in CONTRACTS})
+
+
+def to_tensors(fitted: Fitted) -> dict[str, Tensor]:
+    """The features are among them, since new rows are placed beside their neighbours."""
+    data = fitted.program.data
+    assert data.y is not None
+    rows = {"fingerprints": fitted.fingerprints, "point_of": fitted.point_of}
+    return {
+        **prefixed("program.", fitted.program.tensors()),
+        **prefixed(
+            "encoding.", {name: torch.as_tensor(array) for name, array in vars(fitted.encoding).items()}
+        ),
+        **{name: torch.as_tensor(array) for name, array in rows.items()},
+        **({} if data.y is data.features else {"y": data.y}),
+        "features": data.features,
+        "latents": fitted.moments[0],
+        "kernel_probe": _probe(fitted.program),
+    }
+
+
+def from_tensors(parts: Parts, tensors: Mapping[str, Tensor], device: torch.device) -> Fitted:
+    features, latents = tensors["features"].to(device), tensors["latents"].to(device)
+    y = tensors["y"].to(device) if "y" in tensors else features
+    sizes = (tensors[f"program.{name}"].shape[1] for name in ("visualization.embedding", "clustering.logits"))
+    with seeded(0, device):
+        program = Program(parts, Start(features, y, latents, torch.ones_like(latents[0]), *sizes))
+    program.restore(under("program.", tensors))
+    # A constraint or an option of the kernel that its description omits would change every result.
+    if not torch.allclose(_probe(program), tensors["kernel_probe"], rtol=1e-3, atol=1e-5):
+        raise InputError(
+            "the kernel is not the one that was fitted; pass that to load, untrained: kernel=..."
+        )
+    encoding = Encoding(**{name: value.numpy() for name, value in under("encoding.", tensors).items()})
+    return Fitted(program.eval(), encoding, tensors["fingerprints"].numpy(), tensors["point_of"].numpy())
+
+
+@torch.no_grad()
+def _probe(program: Program) -> Tensor:
+    values: Tensor = to_dense(program.model.kernel(program.model.likelihood.inducing[:8].double()))
+    return values.cpu()

@@ -1,0 +1,1 @@
+"""Help with optimisation that is no part of the paper and suits every objective."""

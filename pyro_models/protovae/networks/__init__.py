@@ -1,0 +1,1 @@
+"""The encoder, the decoder, the pair network and the discriminator."""

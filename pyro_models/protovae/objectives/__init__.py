@@ -1,0 +1,1 @@
+"""What each method adds to the ELBO: ProtoVAE's terms and those of its baselines."""

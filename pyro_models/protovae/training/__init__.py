@@ -1,0 +1,1 @@
+"""Training ProtoVAE: optimisers, minibatches, checkpoints and the options for a GPU."""

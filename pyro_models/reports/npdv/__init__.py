@@ -1,0 +1,1 @@
+"""The tables, figures and page of an NPDV fit."""

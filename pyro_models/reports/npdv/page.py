@@ -1,0 +1,75 @@
+"""NPDV's report.html."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from pyro_models.data.dataset import Dataset
+from pyro_models.errors import InputError
+from pyro_models.npdv import NPDV
+from pyro_models.reports import spreadsheets
+from pyro_models.reports.npdv.answers import counted_clusters
+from pyro_models.reports.npdv.diagnostics import fit_notes, fit_settings, fit_warnings, late_change
+from pyro_models.reports.npdv.findings import findings
+from pyro_models.reports.npdv.maps import RAMP, palette
+from pyro_models.reports.npdv.scores import fit_scores
+from pyro_models.reports.pages import shown, write_page
+
+COLOURS = 128
+SCORES = {
+    "trustworthiness": "Trustworthiness of the map",
+    "triplet_accuracy": "Triplet accuracy of the map",
+    "knn_accuracy": "10-NN accuracy in the map",
+    "ari": "Adjusted Rand index",
+    "ami": "Adjusted mutual information",
+    "elbo": "ELBO",
+    "training_seconds": "Seconds of training",
+}
+
+
+def write_report(
+    path: str | Path, data: Dataset, model: NPDV, scores: Mapping[str, Any] | None = None
+) -> None:
+    """Write the interactive page of a fit, as one HTML file that works offline.
+
+    data: the rows that `model` was fitted to.
+    scores: figures as in metrics.json. By default they are computed.
+    """
+    check_is_fitted(model)
+    if not isinstance(data, Dataset):
+        raise InputError('data must be a Dataset; for an array or a DataFrame, pass Dataset("a name", rows)')
+    if len(data) != len(model.labels_):
+        raise InputError(
+            f"the data has {len(data):,} rows, but the model was fitted to {len(model.labels_):,}"
+        )
+    scores = fit_scores(data, model) if scores is None else scores
+    counts, messages = model.n_clusters_posterior(), fit_warnings(model)
+    found = findings(data, model) | {
+        "warnings": messages,
+        "palette": palette(COLOURS),
+        "ramp": RAMP,
+        "csv": {"formula": spreadsheets.FORMULA, "number": spreadsheets.NUMBER},
+        "relevance": model.relevance_,
+        "active": model.fitted_.relevance()[1].astype(np.uint8),
+        "counts": {"values": counts.index.tolist(), "probabilities": counts.tolist()},
+        "history": model.history_,
+    }
+    write_page(
+        Path(path),
+        "NPDV",
+        found,
+        title=data.name,
+        facts=[
+            f"{len(data):,} points",
+            counted_clusters(model.n_clusters_),
+            f"{model.n_active_dims_} of {len(model.relevance_)} latent dimensions in use",
+        ],
+        warnings=messages,
+        notes=fit_notes(data, model),
+        late_change=late_change(model.history_.get("elbo", [])),
+        scores={title: shown(scores[key]) for key, title in SCORES.items() if scores.get(key) is not None},
+        settings=fit_settings(model),
+    )

@@ -1,0 +1,122 @@
+"""A fit's points and clusters as tables, in the data's own words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pyro_models.data.dataset import Dataset
+from pyro_models.data.features.keywords import cluster_keywords
+from pyro_models.npdv import NPDV
+from pyro_models.reports.npdv.answers import described
+
+TYPICAL = 3
+KEYWORDS = 10
+SHORT_TEXT = 300
+"""Where the median text has more characters, whole texts would bury a table."""
+
+
+def points_table(data: Dataset, embedding: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
+    """One row for each row of the data, in order."""
+    table = pd.DataFrame({"id": pd.Series(row_ids(data), dtype=object)})
+    table[list("xyz")[: embedding.shape[1]]] = embedding
+    table["cluster"], table["probability"] = probabilities.argmax(1), probabilities.max(1)
+    table["empty"] = empty_rows(data).astype(int)
+    for name, values in (("label", data.labels), ("text", data.texts)):
+        if values is not None:
+            table[name] = pd.Series(list(values), dtype=object)
+    return table
+
+
+def clusters_table(data: Dataset, model: NPDV) -> pd.DataFrame:
+    """One row for each cluster of a fitted NPDV. Typical members are texts if those are short, else ids."""
+    table = pd.DataFrame({"cluster": range(model.n_clusters_), "size": np.bincount(model.labels_)})
+    table["keywords"] = [", ".join(words) for words in keywords(data, model.labels_)]
+    texts = data.texts
+    shown = texts if texts and np.median(list(map(len, texts))) <= SHORT_TEXT else row_ids(data)
+    members = typical_members(data, model, TYPICAL)
+    for rank in range(TYPICAL):
+        cells = [shown[rows[rank]] if rank < len(rows) else "" for rows in members]
+        table[f"typical_{rank + 1}"] = pd.Series(cells, dtype=object)
+    return table
+
+
+def keywords(data: Dataset, labels: np.ndarray) -> list[list[str]]:
+    """Telling words for text, the columns that stand out for a table with names, and otherwise nothing."""
+    if data.term_counts is not None and data.vocabulary is not None:
+        return cluster_keywords(data.term_counts, data.vocabulary, labels, KEYWORDS)
+    if data.feature_names is None:
+        return [[] for _ in range(labels.max() + 1)]
+    return [list(map(described, standing_out(shifts, data))) for shifts in _shifts(data.features, labels)]
+
+
+def cluster_shifts(data: Dataset, labels: np.ndarray) -> np.ndarray | None:
+    """None for texts and pictures, whose single features mean nothing to a reader."""
+    opaque = data.image_shape is not None or (data.texts is not None and data.feature_names is None)
+    return None if opaque else _shifts(data.features, labels)
+
+
+def standing_out(shifts: np.ndarray, data: Dataset) -> list[dict[str, Any]]:
+    """The columns in which a cluster lies furthest from the whole, from its row of `cluster_shifts`."""
+    names, furthest = column_names(data), np.argsort(-abs(shifts))[:KEYWORDS]
+    return [{"name": names[k], "shift": float(shifts[k])} for k in furthest if abs(shifts[k]) > 0.5]
+
+
+def column_names(data: Dataset) -> list[str]:
+    return data.feature_names or [f"column {number}" for number in range(data.features.shape[1])]
+
+
+def typical_members(
+    data: Dataset, model: NPDV, count: int, labels: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """For each cluster, the rows whose latents point most nearly the way of its mean. No row repeats."""
+    latents = model.latent_mean_ - model.latent_mean_.mean(0)
+    latents = latents / latents.std(0).clip(min=1e-12) * model.relevance_
+    latents = np.column_stack([latents, np.full(len(latents), 0.5 * np.linalg.norm(model.relevance_))])
+    latents /= np.linalg.norm(latents, axis=1, keepdims=True)
+    labels, usable = model.labels_ if labels is None else labels, distinct_rows(data, model)
+    members = [np.flatnonzero((labels == k) & usable) for k in range(labels.max() + 1)]
+    return [rows[np.argsort(-latents[rows] @ latents[rows].sum(0))[:count]] for rows in members]
+
+
+def cluster_names(clusters: pd.DataFrame) -> list[str]:
+    """The number and first keywords of each row of `clusters_table`."""
+    short = [short_name(listed.split(", ")) for listed in clusters["keywords"]]
+    return [f"{number} {name}".strip() for number, name in zip(clusters["cluster"], short, strict=True)]
+
+
+def short_name(words: list[str]) -> str:
+    return ", ".join(word[:24] for word in words[: 2 if words and " " in words[0] else 3])
+
+
+def distinct_rows(data: Dataset, model: NPDV) -> np.ndarray:
+    """True for the first of each set of identical rows, unless they are empty."""
+    first = np.zeros(len(data), dtype=bool)
+    first[np.unique(model.fitted_.point_of, return_index=True)[1]] = True
+    return np.asarray(first & ~empty_rows(data))
+
+
+def row_ids(data: Dataset) -> list[str]:
+    return data.ids or [str(number) for number in range(len(data))]
+
+
+def empty_rows(data: Dataset) -> np.ndarray:
+    """Texts with no usable word, and rows with only missing cells."""
+    empty = np.zeros(len(data), dtype=bool) if data.empty is None else data.empty
+    return empty if sparse.issparse(data.features) else empty | np.isnan(data.features).all(1)
+
+
+def _shifts(features: Any, labels: np.ndarray) -> np.ndarray:
+    """(clusters, columns): how many standard deviations each cluster's mean lies from the whole's."""
+    members = sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))))
+    if sparse.issparse(features):
+        values = sparse.csr_array(features, dtype=np.float64)
+        counts = np.bincount(labels)[:, None] + np.zeros(values.shape[1])
+        sums, squares = (members @ values).toarray(), (members @ values.power(2)).toarray()
+    else:
+        values = np.nan_to_num(features - np.fmin.reduce(features, 0))
+        counts, sums, squares = (members @ cells for cells in (~np.isnan(features), values, values**2))
+    mean, mean_square = (total.sum(0) / counts.sum(0).clip(min=1) for total in (sums, squares))
+    spread = np.sqrt(np.maximum(mean_square - mean**2, 1e-300))
+    return np.asarray((sums - counts * mean) / counts.clip(min=1) / spread)

@@ -1,0 +1,1 @@
+"""NPDV, its variants and its peers, behind one interface."""

@@ -1,0 +1,1 @@
+"""The benchmark of maps and clusters on labelled sets."""

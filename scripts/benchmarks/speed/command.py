@@ -1,0 +1,106 @@
+"""The speed benchmark's command line. Nothing is cached: times compare only within one run."""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import generated
+from benchmarks.markdown import MISSING, table
+from benchmarks.sets import LabelledSet
+from benchmarks.speed import runs as speed_runs
+from pyro_models.cli.command import Parser, run, whole_number
+from pyro_models.cli.output_folder import check_writable
+from pyro_models.errors import InputError
+
+HEADER = ("Rows", "Method", "Runs", "Seconds", "Without HDBSCAN", "Peak GB", "10-NN", "ARI", "Clusters")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser(description="Time whole fits, after a warm-up. A Markdown table goes to standard output.")
+    parser.add_argument("data", choices=["mnist", "generated"], help="generated: 20 classes in 50 columns")
+    parser.add_argument("--rows", nargs="+", type=whole_number(100), default=[10_000], metavar="N")
+    methods = list(speed_runs.METHODS)
+    parser.add_argument("--methods", nargs="+", choices=methods, default=methods, help="default: all")
+    parser.add_argument("--seeds", nargs="+", type=whole_number(0), default=[0], metavar="N")
+    parser.add_argument(
+        "--once", nargs="+", choices=methods, default=[], help="only the first seed for these"
+    )
+    parser.add_argument("--threads", type=whole_number(1), default=2, metavar="N", help="default: 2")
+    parser.add_argument("--device", default="cpu", help="NPDV's; default: cpu")
+    parser.add_argument("--maps", type=Path, metavar="DIR", help="draw each method's first map here")
+    parser.set_defaults(handler=benchmark)
+    return run(parser, argv)
+
+
+def benchmark(args: argparse.Namespace) -> None:
+    if args.maps:
+        check_writable(args.maps)
+    for library in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
+        os.environ[f"{library}_NUM_THREADS"] = str(args.threads)  # For the timed processes.
+    machine, lines = speed_runs.Machine(args.threads, args.device), []
+    with ExitStack() as stack:
+        workers = {method: stack.enter_context(speed_runs.worker()) for method in args.methods}
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        for count in sorted(set(args.rows)):
+            data = read(args.data, count)
+            np.save(path := folder / f"{count}.npy", data.X)
+            timings: dict[str, list[speed_runs.Timing]] = {method: [] for method in workers}
+            # The methods take turns, so that a busy spell slows them alike.
+            for seed, (method, worker) in product(args.seeds, workers.items()):
+                if method in args.once and timings[method]:
+                    continue
+                timings[method].append(worker.submit(speed_runs.timed, method, path, seed, machine).result())
+                figures = summary(timings[method][-1:], data.y)
+                print(count, method, f"seed {seed}:", *figures, file=sys.stderr, flush=True)
+            for method, runs in timings.items():
+                lines.append([f"{count:,}", method, len(runs), *summary(runs, data.y)])
+                if args.maps:
+                    draw(runs[0], data, args.maps / f"{data.name}-{count}-{method}.png")
+    print(table(args.data, HEADER, lines, f"Means; {args.threads} threads; NPDV on {args.device}."))
+
+
+def read(name: str, count: int) -> LabelledSet:
+    if name == "generated":
+        return generated.warped_classes(count)
+    from pyro_models.data.datasets import load_mnist
+
+    data = load_mnist(count)
+    if len(data) < count:
+        raise InputError(f"MNIST has {len(data):,} images, not {count:,}")
+    return LabelledSet(name, np.asarray(data.features), np.asarray(data.labels))
+
+
+def summary(timings: Sequence[speed_runs.Timing], truth: np.ndarray) -> list[str]:
+    from sklearn.metrics import adjusted_rand_score
+
+    from pyro_models.metrics.maps import knn_accuracy
+
+    maps = [timing.output.embedding for timing in timings if timing.output.embedding is not None]
+    labelings = [timing.output.labels for timing in timings if timing.output.labels is not None]
+    figures = [
+        ([timing.seconds for timing in timings], ".1f"),
+        ([timing.map_seconds for timing in timings], ".1f"),
+        ([timings[-1].peak_bytes / 1e9], ".2f"),
+        ([knn_accuracy(embedding, truth) for embedding in maps], ".3f"),
+        ([adjusted_rand_score(truth, labels) for labels in labelings], ".3f"),
+        ([len(np.unique(labels)) for labels in labelings], ".3g"),
+    ]
+    return [format(np.mean(values), style) if values else MISSING for values, style in figures]
+
+
+def draw(timing: speed_runs.Timing, data: LabelledSet, path: Path) -> None:
+    """Coloured by the method's clusters, or else by the true classes."""
+    from pyro_models.reports.npdv.maps import map_figure
+
+    embedding, labels = timing.output.embedding, timing.output.labels
+    assert embedding is not None
+    kinds, groups = np.unique(data.y if labels is None else labels, return_inverse=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    map_figure(embedding, groups, [str(kind) for kind in kinds], path.stem).savefig(path)
