@@ -15,7 +15,7 @@ import torch
 PATIENCE = 600
 """Seconds after which the processes count as hung."""
 LOOPBACK = {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1], "OMP_NUM_THREADS": "1"}
-PRELOADED = ["torch._dynamo", "pyro_models.npdv", "pyro_models.cli.protovae.run", "pytest"]
+PRELOADED = ["torch._dynamo", "pyro_models.npdv", "pyro_models.cli.protovae.commands", "pytest"]
 
 # Test modules cannot be imported by name, so a new process finds its function by the file's path.
 WORKER = """

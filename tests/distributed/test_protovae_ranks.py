@@ -11,7 +11,7 @@ import torch
 
 from pyro_models import protovae
 from pyro_models.cli import protovae as command
-from pyro_models.cli.protovae import run as protovae_run
+from pyro_models.cli.protovae import commands
 from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.errors import TrainingError
 from pyro_models.priors import PitmanYor
@@ -101,7 +101,7 @@ def test_a_killed_or_stopped_run_resumes_and_ends_as_an_unbroken_one(on_ranks, t
 
 def run_command(folder):
     """Each rank is given a folder of its own, which shows who writes."""
-    protovae_run.save_figures = protovae_run.write_report = lambda *_: []
+    commands.save_figures = commands.write_report = lambda *_: []
     options = "fit --preset cpu --method disco --steps 2 --image-size 8 --device cpu --input".split()  # noqa: SIM905
     said = io.StringIO()
     with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):

@@ -182,7 +182,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="steps between two looks at the losses, each of which waits for the device; default: 1",
     )
-    parser.set_defaults(handler=handler("protovae.run", "fit"))
+    parser.set_defaults(handler=handler("protovae.commands", "fit"))
 
 
 def _add_score_options(parser: argparse.ArgumentParser) -> None:
@@ -202,7 +202,7 @@ def _add_score_options(parser: argparse.ArgumentParser) -> None:
         help="of the sample that is scored; default: 0",
     )
     add_device_option(parser)
-    parser.set_defaults(handler=handler("protovae.run", "score"))
+    parser.set_defaults(handler=handler("protovae.commands", "score"))
 
 
 def _add_choose_options(parser: argparse.ArgumentParser) -> None:
@@ -211,7 +211,7 @@ def _add_choose_options(parser: argparse.ArgumentParser) -> None:
     )
     _add_data_options(parser)
     add_device_option(parser)
-    parser.set_defaults(handler=handler("protovae.run", "choose"))
+    parser.set_defaults(handler=handler("protovae.commands", "choose"))
 
 
 def _add_study_options(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.cli.protovae.choices import DATASETS, choose_pairs, choose_stages
-from pyro_models.cli.protovae.run import choose_protocol
+from pyro_models.cli.protovae.commands import choose_protocol
 from pyro_models.cli.protovae.study_config import StudyRun, read_study
 from pyro_models.data.images import ImageSet
 from pyro_models.errors import InputError, TrainingError

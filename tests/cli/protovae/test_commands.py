@@ -15,8 +15,7 @@ from PIL import Image
 
 from pyro_models import ProtoVAE, metrics
 from pyro_models.cli import protovae
-from pyro_models.cli.protovae import choices
-from pyro_models.cli.protovae import run as protovae_run
+from pyro_models.cli.protovae import choices, commands
 from pyro_models.reports.protovae.figures import FIGURES
 
 SCRIPT = Path(__file__).parents[3] / "scripts/fit_protovae.py"
@@ -27,14 +26,14 @@ SMALL = ["--preset", "cpu", "--image-size", "8", "--latent-dim", "2", "--device"
 def _small(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setitem(
-        protovae_run.PROTOCOLS, "quick", metrics.ScoringProtocol("quick", 200, 100, 100, 50, 1, 100)
+        commands.PROTOCOLS, "quick", metrics.ScoringProtocol("quick", 200, 100, 100, 50, 1, 100)
     )
 
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr(protovae_run, "save_figures", lambda *_: [])
-    monkeypatch.setattr(protovae_run, "write_report", lambda *_: None)
+    monkeypatch.setattr(commands, "save_figures", lambda *_: [])
+    monkeypatch.setattr(commands, "write_report", lambda *_: None)
 
 
 def fit(*options):

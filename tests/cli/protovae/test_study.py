@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from pyro_models import ProtoVAE, metrics
-from pyro_models.cli.protovae import choices, main, study
-from pyro_models.cli.protovae import run as protovae_run
+from pyro_models.cli.protovae import choices, commands, main, study
 from pyro_models.cli.protovae.study_config import read_study
 from pyro_models.data.images import Sprites
 from pyro_models.protovae import Architecture, PlainVAE
@@ -33,7 +32,7 @@ def _small(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     Path("s.toml").write_text(STUDY, "utf-8")
     few = metrics.ScoringProtocol("quick", 60, 20, 60, 20, 1, 60)
-    monkeypatch.setitem(protovae_run.PROTOCOLS, "quick", few)
+    monkeypatch.setitem(commands.PROTOCOLS, "quick", few)
     for name, dataset in choices.DATASETS.items():
         small = dataset._replace(load=lambda: IMAGES, paper=replace(dataset.paper, architecture=TINY))
         monkeypatch.setitem(choices.DATASETS, name, small)
@@ -75,8 +74,8 @@ def test_slices_add_up_to_the_recorded_command(monkeypatch, capsys):
         assert main(["study", "s.toml", "--minutes", "0"]) == 0
         assert f"{done} of 3 runs are done" in capsys.readouterr().out
     (result,) = results("runs/study")
-    monkeypatch.setattr(protovae_run, "save_figures", lambda *_: [])
-    monkeypatch.setattr(protovae_run, "write_report", lambda *_: None)
+    monkeypatch.setattr(commands, "save_figures", lambda *_: [])
+    monkeypatch.setattr(commands, "write_report", lambda *_: None)
     assert main([*shlex.split(result["command"])[1:], "--out", "alone"]) == 0
     sliced = Path("runs/study/sprites-xy/default/β-vae/seed1/model/model.json")
     assert sliced.read_text() == Path("alone/model/model.json").read_text()

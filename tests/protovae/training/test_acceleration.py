@@ -9,8 +9,7 @@ import torch
 
 from pyro_models import protovae
 from pyro_models.cli import protovae as command
-from pyro_models.cli.protovae import choices
-from pyro_models.cli.protovae import run as protovae_run
+from pyro_models.cli.protovae import choices, commands
 from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.errors import InputError, OutOfMemoryError, TrainingError
 from pyro_models.protovae import Acceleration, Checkpoints, Monitor
@@ -105,7 +104,7 @@ def test_a_graph_is_refused_where_it_cannot_work(tiny, images):
 
 def test_the_command_passes_the_options_on(monkeypatch):
     chosen = []
-    monkeypatch.setattr(protovae_run, "fit", lambda args: chosen.append(choices.choose_stages(args)[0]))
+    monkeypatch.setattr(commands, "fit", lambda args: chosen.append(choices.choose_stages(args)[0]))
     for options in ("", "--resident --fused --bf16 --compile --graph --read-every 50"):
         command.main(["fit", "--dataset", "sprites", *options.split()])
     assert [model.acceleration for model in chosen] == [Acceleration(), Acceleration(*[True] * 5, 50)]
