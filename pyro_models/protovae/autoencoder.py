@@ -15,7 +15,8 @@ from pyro_models.errors import InputError
 from pyro_models.priors import Prior, StandardNormal
 from pyro_models.protovae.guide import AmortisedGuide, DiagonalGuide, PriorSitesGuide, VAEGuide
 from pyro_models.protovae.model import Batch, VAEModel, mean_images
-from pyro_models.protovae.networks.architecture import Centre, Decoder, Encoder, Trunk
+from pyro_models.protovae.networks.encoder_decoder import Centre, Decoder, Encoder
+from pyro_models.protovae.networks.layers import Trunk
 from pyro_models.protovae.objectives.base import Objective, Sizes
 from pyro_models.protovae.objectives.disco import DisCoNetworks
 from pyro_models.protovae.objectives.divergence import kl_per_latent

@@ -19,7 +19,9 @@ from pyro_models.data.images.arrays import ArrayImages, PixelFormat
 from pyro_models.data.images.image_set import Shape, conform, shrunk
 from pyro_models.errors import InputError
 from pyro_models.protovae import settings
-from pyro_models.protovae.aids.guidance import Landmarks, describe_pairs, guidance_for
+from pyro_models.protovae.aids.anchors import Landmarks
+from pyro_models.protovae.aids.guidance import guidance_for
+from pyro_models.protovae.aids.known_pairs import describe_pairs
 from pyro_models.protovae.aids.options import Aids
 from pyro_models.protovae.autoencoder import MIXTURE_COMPONENTS, Autoencoder, Parts, place
 from pyro_models.protovae.guide import AmortisedGuide, VAEGuide
@@ -30,7 +32,7 @@ from pyro_models.protovae.objectives.disco import DisCo, DisCoNetworks
 from pyro_models.protovae.objectives.interventions import MIN_BATCH
 from pyro_models.protovae.training.acceleration import Acceleration
 from pyro_models.protovae.training.checkpoints import Checkpoints
-from pyro_models.protovae.training.minibatches import Minibatches, fingerprint, some_indices
+from pyro_models.protovae.training.minibatches import Minibatches, fingerprint, read_resized, some_indices
 from pyro_models.protovae.training.plans import DisCoPlan, VAEPlan
 from pyro_models.protovae.training.stages import vae_stage
 from pyro_models.protovae.training.trainer import Monitor, Trainer
@@ -273,5 +275,4 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 def _sample(images: ImageSet, vae: Autoencoder) -> Tensor:
     """1,024 images, or fewer large ones, since they are encoded as one batch."""
     count = min(1024, max(32, 2**22 // math.prod(vae.sizes.image[1:])))
-    pieces = images.batches(vae.device, some_indices(images, count))
-    return torch.cat([conform(piece, vae.sizes.image) for piece in pieces])
+    return read_resized(images, some_indices(images, count), vae.sizes.image, vae.device)

@@ -8,7 +8,8 @@ from pyro.infer import Predictive, Trace_ELBO, TraceMeanField_ELBO
 from torch import nn
 
 from pyro_models import protovae
-from pyro_models.protovae.networks.architecture import Decoder, Encoder, PairNetwork
+from pyro_models.protovae.networks.encoder_decoder import Decoder, Encoder
+from pyro_models.protovae.networks.pair_network import PairNetwork
 from pyro_models.protovae.objectives.divergence import kl_per_image, kl_per_latent
 from pyro_models.protovae.training.plans import loss_terms
 

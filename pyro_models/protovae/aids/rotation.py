@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from pyro_models.priors import StandardNormal
 from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.guide import DiagonalGuide
-from pyro_models.protovae.networks.architecture import Decoder, Encoder
+from pyro_models.protovae.networks.encoder_decoder import Decoder, Encoder
 
 IMAGES, NUDGE, LEAST_SPREAD = 64, 0.3, 0.3
 MAX_PIXELS, SEARCH_STEPS = 2**15, 100

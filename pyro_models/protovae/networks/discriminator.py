@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from pyro_models.protovae.networks.architecture import LEAK
+from pyro_models.protovae.networks.layers import leaky_relu
 from pyro_models.protovae.objectives import losses
 from pyro_models.protovae.training.acceleration import Runner
 
@@ -26,7 +26,7 @@ class Discriminator(nn.Module):
         self.other_class, self.learning_rate, self.betas = other_class, learning_rate, betas
         self.layers = nn.Sequential()
         for inputs, outputs in pairwise((latent_dim, *widths)):
-            self.layers.extend([nn.Linear(inputs, outputs), nn.LeakyReLU(LEAK, inplace=True)])
+            self.layers.extend([nn.Linear(inputs, outputs), leaky_relu()])
         self.layers.append(nn.Linear(widths[-1], 2))
 
     def forward(self, z: Tensor) -> Tensor:

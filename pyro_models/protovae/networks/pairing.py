@@ -7,8 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pyro_models.protovae.model import mean_images, pixel_means
-from pyro_models.protovae.networks.architecture import Decoder, PairNetwork, Trunk
+from pyro_models.protovae.networks.encoder_decoder import Decoder
 from pyro_models.protovae.networks.fast_convolutions import halve, through
+from pyro_models.protovae.networks.layers import Trunk
+from pyro_models.protovae.networks.pair_network import PairNetwork
 
 PIECE_PIXELS = 2**17
 """A CPU takes about this many pixels at a time, so that the activations stay in its cache."""

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pyro_models.protovae.model import mean_images
-from pyro_models.protovae.networks.architecture import Trunk
+from pyro_models.protovae.networks.layers import Trunk
 from pyro_models.protovae.objectives.base import Sizes
 from pyro_models.runtime.options import check_not_negative, check_whole
 

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from pyro_models.errors import InputError
 from pyro_models.protovae.model import VAEPass, pixel_means
-from pyro_models.protovae.networks.architecture import PairNetwork
 from pyro_models.protovae.networks.discriminator import Discriminator
+from pyro_models.protovae.networks.pair_network import PairNetwork
 from pyro_models.protovae.networks.pairing import embed_pairs
 from pyro_models.protovae.objectives import losses
 from pyro_models.protovae.objectives.base import Objective, Sizes

@@ -47,12 +47,12 @@ class Minibatches:
         places = slice(position * self.size, (position + 1) * self.size)
         indices = self._order_on_device[places]
         if self._resident is None:
-            return torch.cat([*self._pieces(self._order[places])]), indices
+            return read_resized(self.images, self._order[places], self.shape, self.device), indices
         images = self._resident.index_select(0, indices)
         return images if images.is_floating_point() else images / 255, indices
 
-    def _pieces(self, indices: Tensor | None = None) -> Iterator[Tensor]:
-        return (conform(piece, self.shape) for piece in self.images.batches(self.device, indices))
+    def _pieces(self) -> Iterator[Tensor]:
+        return (conform(piece, self.shape) for piece in self.images.batches(self.device))
 
     def _stored(self) -> Tensor | None:
         """All the images, as bytes if that loses nothing."""
@@ -78,6 +78,11 @@ class Minibatches:
 def some_indices(images: ImageSet, count: int) -> Tensor:
     """Up to `count` distinct random indices, the same ones every time."""
     return torch.from_numpy(np.random.default_rng(0).choice(len(images), min(count, len(images)), False))
+
+
+def read_resized(images: ImageSet, indices: Tensor, shape: Shape, device: torch.device) -> Tensor:
+    """The images at `indices` as one batch, (len(indices), *shape)."""
+    return torch.cat([conform(piece, shape) for piece in images.batches(device, indices)])
 
 
 def fingerprint(images: ImageSet) -> str:

@@ -10,7 +10,7 @@ from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor, nn
 
 from pyro_models.errors import InputError
-from pyro_models.protovae.aids.guidance import Anchors
+from pyro_models.protovae.aids.anchors import Anchors
 from pyro_models.protovae.aids.options import Aids
 from pyro_models.protovae.aids.rotation import find_rotation, fold, latent_layers
 from pyro_models.protovae.autoencoder import Autoencoder

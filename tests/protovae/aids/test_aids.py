@@ -13,9 +13,9 @@ from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.data.images.image_set import conform
 from pyro_models.errors import InputError
 from pyro_models.protovae import Aids, Checkpoints, PlainVAE, ProtoVAE, presets
-from pyro_models.protovae.aids import anchors as spectral
-from pyro_models.protovae.aids import guidance, rotation
-from pyro_models.protovae.aids.guidance import Anchors, Landmarks, guidance_for
+from pyro_models.protovae.aids import anchors, rotation, spectral
+from pyro_models.protovae.aids.anchors import Anchors, Landmarks
+from pyro_models.protovae.aids.guidance import guidance_for
 from pyro_models.protovae.training.minibatches import Minibatches
 from pyro_models.protovae.training.plans import VAEPlan, loss_terms
 
@@ -90,12 +90,12 @@ def test_conditional_ranks_make_a_wedge_square():
 
 def test_the_anchor_is_the_expected_squared_error_of_a_draw(networks, batch):
     vae, images = networks(PlainVAE()), ArrayImages(blobs(11, 11)[0])
-    anchors = Anchors(Landmarks(images, images.shape, 3, CPU), 7)
-    np.testing.assert_allclose(torch.std_mean(anchors.targets[:, 0]), (1, 0), atol=0.01)
-    anchors.images, anchors.targets = batch.images[:1], torch.tensor([[1.0, 2]])
-    draws = vae.model.encode(anchors.images).sample((100_000,))[..., :2]
-    guided = protovae.Batch(batch.images, batch.indices, 40, guidance=[anchors])
-    expected = 7 * (draws - anchors.targets).square().sum(-1).mean().item()
+    term = Anchors(Landmarks(images, images.shape, 3, CPU), 7)
+    np.testing.assert_allclose(torch.std_mean(term.targets[:, 0]), (1, 0), atol=0.01)
+    term.images, term.targets = batch.images[:1], torch.tensor([[1.0, 2]])
+    draws = vae.model.encode(term.images).sample((100_000,))[..., :2]
+    guided = protovae.Batch(batch.images, batch.indices, 40, guidance=[term])
+    expected = 7 * (draws - term.targets).square().sum(-1).mean().item()
     assert loss_terms(vae.model, vae.guide, guided)[0]["anchor"].item() == pytest.approx(expected, rel=0.01)
 
 
@@ -174,10 +174,10 @@ def test_a_run_resumes_with_its_own_anchors_where_the_chart_comes_out_mirrored(t
         model.fit(images, checkpoints=Checkpoints(tmp_path, deadline=0))
     coordinates, unexplained = spectral.spectral_chart(images, 3)
     for found, cause in ((coordinates[:, :1], "its anchors was"), (coordinates[:, :0], "have no chart")):
-        monkeypatch.setattr(guidance, "spectral_chart", lambda *_, c=found: spectral.Chart(c, unexplained))
+        monkeypatch.setattr(anchors, "spectral_chart", lambda *_, c=found: spectral.Chart(c, unexplained))
         with pytest.raises(InputError, match=cause):
             model.fit(images, checkpoints=Checkpoints(tmp_path, resume=True))
-    monkeypatch.setattr(guidance, "spectral_chart", lambda *_: spectral.Chart(1 - coordinates, unexplained))
+    monkeypatch.setattr(anchors, "spectral_chart", lambda *_: spectral.Chart(1 - coordinates, unexplained))
     model.fit(images, checkpoints=Checkpoints(tmp_path, resume=True))
     np.testing.assert_array_equal(model.transform(images), whole)
 

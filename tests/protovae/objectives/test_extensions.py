@@ -12,7 +12,7 @@ from pyro_models.data.images import FactorGrid
 from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.errors import InputError
 from pyro_models.protovae import BetaTCVAE, PlainVAE, Prototypical
-from pyro_models.protovae.aids.guidance import KnownPairs, exchange
+from pyro_models.protovae.aids.known_pairs import KnownPairs, exchange
 from pyro_models.protovae.evaluation import supervising_pairs
 from pyro_models.protovae.objectives.interventions import enlarged, intervene_on_several
 from pyro_models.protovae.training.plans import loss_terms

@@ -10,7 +10,8 @@ from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.protovae.autoencoder import Autoencoder, Parts
 from pyro_models.protovae.model import mean_images, pixel_means
 from pyro_models.protovae.networks import fast_convolutions, pairing
-from pyro_models.protovae.networks.architecture import Decoder, PairNetwork
+from pyro_models.protovae.networks.encoder_decoder import Decoder
+from pyro_models.protovae.networks.pair_network import PairNetwork
 from pyro_models.protovae.objectives.base import Sizes
 from pyro_models.protovae.training.minibatches import Minibatches
 from pyro_models.protovae.training.plans import VAEPlan
