@@ -15,7 +15,7 @@ from pyro_models.errors import InputError
 from pyro_models.priors import Prior, StandardNormal
 from pyro_models.protovae.guide import AmortisedGuide, DiagonalGuide, PriorSitesGuide, VAEGuide
 from pyro_models.protovae.model import Batch, VAEModel, mean_images
-from pyro_models.protovae.networks.encoder_decoder import Centre, Decoder, Encoder
+from pyro_models.protovae.networks.encoder_decoder import Decoder, Encoder, MeanImage
 from pyro_models.protovae.networks.layers import Trunk
 from pyro_models.protovae.objectives.base import Objective, Sizes
 from pyro_models.protovae.objectives.disco import DisCoNetworks
@@ -63,17 +63,17 @@ class Autoencoder(nn.Module):
         local = own.guide or DiagonalGuide(own.encoder or Encoder(*sizes))
         prior = own.prior or _StandardNormal()
         if isinstance(prior, Prior):
-            prior.setup(_no_data(sizes.latent_dim, components, device))
+            prior.setup(_placeholder_start(sizes.latent_dim, components, device))
         decoder = objective.decoder(build_decoder, sizes.latent_dim)
         self.sizes, self.components = sizes, components
         self.model = VAEModel(prior, decoder, objective.penalty(sizes), local.posterior)
         self.disco: DisCoNetworks | None = None
         for module in (self.model, local):
-            place(module, device).eval()
+            to_device(module, device).eval()
         with poutine.block(), torch.no_grad():
             images = torch.zeros(2, *sizes.image, device=device)
             self._check_shapes(images)
-            covered = poutine.trace(local).get_trace(_whole(images)).stochastic_nodes
+            covered = poutine.trace(local).get_trace(_full_batch(images)).stochastic_nodes
             self.guide = VAEGuide(PriorSitesGuide(prior, covered), local)
         self.eval()
 
@@ -83,7 +83,7 @@ class Autoencoder(nn.Module):
 
     def centre_on(self, images: Tensor) -> None:
         for part in self.modules():
-            if isinstance(part, Centre):
+            if isinstance(part, MeanImage):
                 part.image.copy_(images.mean(0))
 
     def latents(self, images: Tensor) -> Tensor:
@@ -103,7 +103,7 @@ class Autoencoder(nn.Module):
     def latent_kl(self, images: Tensor) -> Tensor:
         """The mean KL of each latent, (d,), under one draw of the prior's own sites if it has any."""
         with poutine.block():
-            drawn = poutine.trace(self.guide).get_trace(_whole(conform(images, self.sizes.image)))
+            drawn = poutine.trace(self.guide).get_trace(_full_batch(conform(images, self.sizes.image)))
             return kl_per_latent(drawn.nodes["z"]["fn"], poutine.replay(self.model.prior, trace=drawn)())  # type: ignore[arg-type]
 
     def _check_shapes(self, images: Tensor) -> None:
@@ -123,7 +123,7 @@ class Autoencoder(nn.Module):
                 raise InputError(f"{name} has shape {found}, and for two images it must be {expected}")
 
 
-def place(module: nn.Module, device: torch.device) -> nn.Module:
+def to_device(module: nn.Module, device: torch.device) -> nn.Module:
     """Move to `device`, with our own convolutions' weights channels-last, which is faster."""
     for part in module.to(device).modules():
         if isinstance(part, Decoder | Trunk):
@@ -131,11 +131,11 @@ def place(module: nn.Module, device: torch.device) -> nn.Module:
     return module
 
 
-def _no_data(latent_dim: int, components: int, device: torch.device) -> Start:
-    """The sizes alone: a VAE has no latents before it is trained."""
+def _placeholder_start(latent_dim: int, components: int, device: torch.device) -> Start:
+    """A `Start` that gives a prior its sizes only: a VAE has no latents before it is trained."""
     rows = torch.zeros(1, latent_dim, device=device)
     return Start(rows, rows, rows, torch.ones_like(rows[0]), latent_dim, components)
 
 
-def _whole(images: Tensor) -> Batch:
+def _full_batch(images: Tensor) -> Batch:
     return Batch(images, torch.arange(len(images), device=images.device), len(images))

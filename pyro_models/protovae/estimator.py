@@ -23,7 +23,7 @@ from pyro_models.protovae.aids.anchors import Landmarks
 from pyro_models.protovae.aids.guidance import guidance_for
 from pyro_models.protovae.aids.known_pairs import describe_pairs
 from pyro_models.protovae.aids.options import Aids
-from pyro_models.protovae.autoencoder import MIXTURE_COMPONENTS, Autoencoder, Parts, place
+from pyro_models.protovae.autoencoder import MIXTURE_COMPONENTS, Autoencoder, Parts, to_device
 from pyro_models.protovae.guide import AmortisedGuide, VAEGuide
 from pyro_models.protovae.model import VAEModel
 from pyro_models.protovae.networks.architecture import Architecture
@@ -52,14 +52,33 @@ SIZES = "batch_size (--batch-size), or else image_size (--image-size) or latent_
 class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Learn a code for images in which each latent follows one factor of variation, without labels.
 
-    The defaults are the paper's for dSprites, and need a GPU; `presets.cpu()` does not.
-    `latent_dim="auto"` takes the few latents that a chart of the images needs, or 12 if none fits.
-    Images larger than `image_size` a side are shrunk in proportion. `objective` is `Prototypical()`
-    unless a baseline is given. docs/protovae.md says what an `encoder`, `decoder`, `prior` or `guide`
-    of your own must do, and what `acceleration` offers on a GPU. Under torchrun, all ranks call `fit`.
+    The defaults are the paper's for dSprites, and need a GPU; `presets.cpu()` does not. Below, N is the
+    number of images, B the batch size and d the number of latents.
 
-    After `fit`: `model_` and `guide_` (the Pyro program), `latent_dim_`, `latent_kl_` (d,), `history_`,
-    and `monitored_`, which holds what a `Monitor` returned.
+    Args:
+        latent_dim: d. "auto" takes a latent for each coordinate of the images' spectral embedding, or 12
+            if that explains under 90% of the pixels' variance.
+        max_steps: The number of gradient steps.
+        objective: `Prototypical()` unless a baseline or an `Objective` of your own is given.
+        architecture: The widths of the default networks; by default the paper's.
+        encoder: A module from images (B, C, H, W) to a mean and a standard deviation, each (B, d).
+        decoder: A module from latents (B, d) to Bernoulli logits (B, C, H, W).
+        prior: One of `pyro_models.priors`, or a module whose call returns a distribution with event
+            shape (d,). The default is a standard normal.
+        guide: An `AmortisedGuide`, in place of the encoder and its diagonal normal.
+        batch_size: B, over all processes under torchrun.
+        learning_rate: Adam's step size, for all but the discriminator.
+        image_size: Images with a longer side than this are shrunk in proportion.
+        aids: Aids to optimisation; by default none.
+        acceleration: Options for a GPU; by default none. They are not saved with the model.
+        device: "auto" (CUDA when present), "cpu", "cuda" or "cuda:N".
+        random_state: The seed of the initial weights, the minibatches and every draw.
+        verbose: Show a progress bar.
+
+    Attributes:
+        latent_kl_: Each latent's mean KL in nats, (d,), over up to 1,024 training images.
+        history_: The steps recorded, and each weighted loss term at those steps, by name.
+        monitored_: The same for the scores that a `Monitor` returned.
     """
 
     def __init__(
@@ -98,9 +117,14 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         checkpoints: Checkpoints | None = None,
         monitor: Monitor | None = None,
     ) -> Self:
-        """Train on an `ImageSet`, or on an array (N, H, W), (N, H, W, C) or (N, C, H, W). `y` is ignored.
+        """Train on the images, and return the estimator. Under torchrun, every rank calls this.
 
-        `pairs` (P, 2) are the indices of images known to differ in one factor: weak supervision.
+        Args:
+            images: An `ImageSet`, or an array (N, H, W), (N, H, W, C) or (N, C, H, W).
+            y: Ignored.
+            pairs: Indices (P, 2) of images known to differ in one factor, for weak supervision.
+            checkpoints: Where to save the run as it goes, and whether to resume it.
+            monitor: Scores to take during training.
         """
         data = images if isinstance(images, ImageSet) else ArrayImages(images)
         if len(data) < MIN_BATCH:
@@ -142,7 +166,13 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     @memory_advice("DisCo's queries (--set queries=N)")
     def fit_disco(self, images: Images, disco: DisCo, *, checkpoints: Checkpoints | None = None) -> Self:
-        """Train DisCo on the fitted, frozen decoder. From then on `transform` gives its encoder's output."""
+        """Train DisCo on the fitted, frozen decoder. From then on `transform` gives its encoder's output.
+
+        Args:
+            images: As for `fit`. Their posteriors supply the latents from which shifts start.
+            disco: The stage's settings.
+            checkpoints: As for `fit`, with a folder of its own.
+        """
         data, vae = self._as_set(images), deepcopy(self.networks_)
         vae.disco = None
         weights = sum(weight.double().sum().item() for weight in vae.state_dict().values())
@@ -162,15 +192,20 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     @torch.no_grad()
     def transform(self, images: Images) -> NDArray[np.float32]:
-        """The codes (N, d): each image's posterior mean. The images may have any size."""
+        """The codes (N, d): each image's posterior mean.
+
+        Args:
+            images: An `ImageSet` or an array, as for `fit`. The images may have any size.
+        """
         data, vae = self._as_set(images), self.networks_
         return torch.cat([vae.codes(piece).cpu() for piece in data.batches(vae.device)]).numpy()
 
     @torch.no_grad()
     def inverse_transform(self, codes: ArrayLike) -> NDArray[np.float32]:
-        """Images in [0, 1] for codes (N, d), with the size and layout of the training images.
+        """Decode codes to images in [0, 1], with the size and layout of the training images.
 
-        DisCo's codes have no decoder; they go through their least-squares map to the VAE's latents.
+        Args:
+            codes: (N, d). DisCo's codes are first mapped to the VAE's latents by least squares.
         """
         check_is_fitted(self)
         vae, array = self.networks_, np.array(codes, dtype=np.float32)
@@ -222,7 +257,14 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], device: str | torch.device = "auto", **own: Any) -> Self:
-        """Read a saved model. Pass again, untrained, any part or objective of your own: `prior=MyPrior()`."""
+        """Read a saved model.
+
+        Args:
+            folder: The folder that `save` wrote.
+            device: Where to put the networks.
+            **own: Any `objective`, `encoder`, `decoder`, `prior` or `guide` of your own that the model was
+                fitted with, untrained: `prior=MyPrior()`.
+        """
         config, weights = load_folder(folder, "ProtoVAE")
         try:
             self = cls(**settings.rebuild(config["settings"], own), device=device)
@@ -264,7 +306,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _add_disco(self, vae: Autoencoder, disco: DisCo) -> DisCoNetworks:
         with seeded(int(self.random_state), vae.device):
             vae.disco = DisCoNetworks(disco, vae.sizes)
-        place(vae.disco, vae.device).eval()
+        to_device(vae.disco, vae.device).eval()
         return vae.disco
 
     def _as_set(self, images: Images) -> ImageSet:

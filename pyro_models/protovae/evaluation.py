@@ -21,7 +21,7 @@ from pyro_models.protovae.training.minibatches import some_indices
 from pyro_models.protovae.training.trainer import Monitor
 
 ACTIVE_KL = 0.1
-"""A latent counts as used above this many nats."""
+"""A latent counts as active above a KL of this many nats."""
 
 
 def evaluate(

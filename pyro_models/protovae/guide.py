@@ -22,7 +22,15 @@ class AmortisedGuide(nn.Module, ABC):
 
     @abstractmethod
     def posterior(self, images: Tensor) -> Distribution:
-        """q(z|x): a reparameterised Pyro distribution with a mean and a variance, batch (B,), event (d,)."""
+        """q(z|x) for a batch of images.
+
+        Args:
+            images: Pixels in [0, 1] at the model's size, (B, C, H, W).
+
+        Returns:
+            A reparameterised Pyro distribution with a mean and a variance, of batch shape (B,) and event
+            shape (d,).
+        """
 
     def forward(self, batch: Batch) -> None:
         with batch.plate():
@@ -85,7 +93,7 @@ class PriorSitesGuide(nn.Module):
 
 
 def _starting_value(site: Any) -> Tensor:
-    """The prior's draw, which parts a mixture's components. Drawn sticks would leave most with no weight."""
+    """A draw from the prior, to break a mixture's symmetry; the mean for sticks, so that all have weight."""
     is_stick = isinstance(getattr(site["fn"], "base_dist", None), dist.Beta)
     value: Tensor = site["fn"].mean if is_stick else site["value"]
     return value

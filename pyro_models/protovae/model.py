@@ -17,27 +17,36 @@ from pyro_models.protovae.training.acceleration import Runner
 
 @dataclass(frozen=True)
 class Batch:
-    """The argument of ProtoVAE's model and guide: `images` (B, C, H, W) are those at `indices` of `total`."""
+    """A minibatch: the argument of ProtoVAE's Pyro model and guide.
+
+    Args:
+        images: Pixels in [0, 1] at the model's size, (B, C, H, W).
+        indices: The images' indices in the data set, (B,), which subsample the plate.
+        total: The number of images in the data set, which is the plate's size.
+        progress: The share of training done, for objectives with a schedule.
+        run: Calls a network: in training perhaps compiled, in bfloat16, or shared among processes.
+        guidance: Further terms that draw images of their own, such as the anchors and known pairs.
+        pixel_weight: Multiplies the log likelihood.
+    """
 
     images: Tensor
     indices: Tensor
     total: int
     _: KW_ONLY
     progress: float = 1.0
-    """The share of training done, for objectives with a schedule."""
     run: Runner = field(default_factory=Runner)
-    """Calls a network: in training perhaps compiled, in bfloat16, or shared among processes."""
     guidance: Sequence[Callable[["VAEPass"], None]] = ()
-    """Further terms, which bring images of their own."""
     pixel_weight: float = 1.0
-    """How many times each pixel counts."""
 
     def plate(self) -> pyro.plate:
+        """The subsampled plate over the images, which the model and the guide share."""
         device = str(self.indices.device)
         return pyro.plate("images", self.total, subsample=self.indices, dim=-1, device=device)
 
 
 class VAEModel(nn.Module):
+    """The Pyro model: z ~ prior, x ~ Bernoulli(decoder(z)), and the objective's `pyro.factor` sites."""
+
     def __init__(
         self,
         prior: nn.Module,
@@ -70,10 +79,16 @@ class VAEModel(nn.Module):
 
 @dataclass(frozen=True)
 class VAEPass:
-    """One batch's way through the VAE, which `Objective.factors` is given.
+    """One batch's forward pass through the VAE, which `Objective.factors` is given.
 
-    `z` (B, d) is drawn from `posterior`, `logits` are its decoding, and `progress` is the share of training
-    done.
+    Args:
+        model: The Pyro model, which has the `decoder`, and `encode` from images to their posterior.
+        prior: p(z), with event shape (d,).
+        posterior: q(z|x), with batch shape (B,) and event shape (d,).
+        z: A reparameterised draw from `posterior`, (B, d).
+        logits: The decoder's Bernoulli logits for `z`, (B, C, H, W).
+        progress: The share of training done, from 0 to 1.
+        run: Calls a network, as `Batch.run` does.
     """
 
     model: VAEModel
@@ -94,6 +109,7 @@ class VAEPass:
         return kl_per_latent(self.posterior, self.prior)
 
     def decode(self, z: Tensor) -> Tensor:
+        """The mean images (..., C, H, W) of latents `z` (..., d)."""
         return mean_images(partial(self.run, self.model.decoder), z)
 
 
@@ -103,5 +119,5 @@ def mean_images(decoder: Callable[[Tensor], Tensor], z: Tensor) -> Tensor:
 
 
 def pixel_means(logits: Tensor) -> Tensor:
-    # Past this, pixels are black to any eye, and would soon be denormal numbers, which CPUs are slow at.
+    # The clamp keeps black pixels from becoming denormal numbers, which are slow on a CPU.
     return logits.clamp(min=-30).sigmoid()

@@ -1,7 +1,4 @@
-"""Unfitted estimators with the paper's settings for each data set, or with ours for a CPU.
-
-Each takes a baseline as `objective`, to train on the same networks, and options that override the preset's.
-"""
+"""Unfitted estimators with the paper's settings for each data set, or with ours for a CPU."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
@@ -76,25 +73,50 @@ CPU = Preset(
 
 
 def cpu(objective: Objective | None = None, **options: Any) -> ProtoVAE:
-    """A fit of a minute or two on a CPU: dense networks at 32 pixels a side, and the aids."""
+    """A fit of a minute or two on a CPU: dense networks at 32 pixels a side, and the aids.
+
+    Args:
+        objective: A baseline or another `Prototypical`, to train on the same networks.
+        **options: Arguments of `ProtoVAE`, which override the preset's.
+    """
     return CPU.estimator(objective, **options)
 
 
 def dsprites(objective: Objective | None = None, **options: Any) -> ProtoVAE:
-    """The paper's settings for dSprites, which need a GPU."""
+    """The paper's settings for dSprites, which need a GPU.
+
+    Args:
+        objective: A baseline or another `Prototypical`, to train on the same networks.
+        **options: Arguments of `ProtoVAE`, which override the preset's.
+    """
     return DSPRITES.estimator(objective, **options)
 
 
 def shapes3d(objective: Objective | None = None, **options: Any) -> ProtoVAE:
-    """The paper's settings for 3DShapes, which need a GPU."""
+    """The paper's settings for 3DShapes, which need a GPU.
+
+    Args:
+        objective: A baseline or another `Prototypical`, to train on the same networks.
+        **options: Arguments of `ProtoVAE`, which override the preset's.
+    """
     return SHAPES3D.estimator(objective, **options)
 
 
 def mpi3d(objective: Objective | None = None, **options: Any) -> ProtoVAE:
-    """The paper's settings for MPI3D, which need a GPU."""
+    """The paper's settings for MPI3D, which need a GPU.
+
+    Args:
+        objective: A baseline or another `Prototypical`, to train on the same networks.
+        **options: Arguments of `ProtoVAE`, which override the preset's.
+    """
     return MPI3D.estimator(objective, **options)
 
 
 def celeba(objective: Objective | None = None, **options: Any) -> ProtoVAE:
-    """The paper's settings for CelebA, which need a GPU."""
+    """The paper's settings for CelebA, which need a GPU.
+
+    Args:
+        objective: A baseline or another `Prototypical`, to train on the same networks.
+        **options: Arguments of `ProtoVAE`, which override the preset's.
+    """
     return CELEBA.estimator(objective, **options)

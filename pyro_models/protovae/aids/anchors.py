@@ -5,26 +5,26 @@ import torch
 
 from pyro_models.data.images import ImageSet
 from pyro_models.data.images.image_set import Shape
-from pyro_models.protovae.aids.spectral import spectral_chart
+from pyro_models.protovae.aids.spectral import spectral_embedding
 from pyro_models.protovae.model import VAEPass
 from pyro_models.protovae.training.minibatches import read_resized, some_indices
 
 LANDMARKS = 2048
-WHOLE_CHART, UNCHARTED_LATENTS = 0.1, 12
-"""A chart that leaves less than this share unexplained has a coordinate for every factor."""
+MAX_UNEXPLAINED, FALLBACK_LATENTS = 0.1, 12
+"""An embedding that leaves less of the pixels' variance unexplained is taken to hold every factor."""
 
 
 class Landmarks:
-    """Up to 2,048 of the images, and their spectral chart of at most `dim` coordinates."""
+    """Up to 2,048 of the images, and their spectral embedding of at most `dim` coordinates."""
 
     def __init__(self, images: ImageSet, shape: Shape, dim: int, device: torch.device) -> None:
         self.images = read_resized(images, some_indices(images, LANDMARKS), shape, device)
-        self.chart = spectral_chart(self.images, dim)
+        self.embedding = spectral_embedding(self.images, dim)
 
     def latent_dim(self) -> int:
         """What `latent_dim="auto"` stands for."""
-        coordinates, unexplained = self.chart
-        return max(2, coordinates.shape[1]) if unexplained < WHOLE_CHART else UNCHARTED_LATENTS
+        coordinates, unexplained = self.embedding
+        return max(2, coordinates.shape[1]) if unexplained < MAX_UNEXPLAINED else FALLBACK_LATENTS
 
 
 class Anchors:
@@ -32,12 +32,12 @@ class Anchors:
 
     def __init__(self, landmarks: Landmarks, weight: float) -> None:
         self.weight, self.images = weight, landmarks.images
-        uniform = torch.as_tensor(landmarks.chart.coordinates, device=self.images.device)
+        uniform = torch.as_tensor(landmarks.embedding.coordinates, device=self.images.device)
         self.targets = 12**0.5 * (uniform.float() - 0.5)  # with the prior's mean and variance
 
     def __call__(self, vae: VAEPass) -> None:
         rows = torch.randint(len(self.images), (len(vae.z),), device=vae.z.device)
         posterior, count = vae.model.encode(self.images[rows]), self.targets.shape[1]
-        # The expected squared error of a draw. Were only the means held, the decoder could ignore them.
+        # The expected squared error of a draw: if only means were penalised, the decoder could ignore them.
         errors = (posterior.mean[:, :count] - self.targets[rows]).square() + posterior.variance[:, :count]
         pyro.factor("anchor", -self.weight * errors.sum(1).mean())

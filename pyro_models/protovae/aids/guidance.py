@@ -18,6 +18,6 @@ def guidance_for(
     terms: list[Callable[[VAEPass], None]] = []
     if pairs is not None:
         terms.append(KnownPairs(images, shape, pairs, aids.pixel_weight))
-    if aids.anchor and landmarks and landmarks.chart.coordinates.size:
+    if aids.anchor and landmarks and landmarks.embedding.coordinates.size:
         terms.append(Anchors(landmarks, aids.anchor))
     return terms

@@ -18,10 +18,9 @@ from pyro_models.protovae.training.minibatches import read_resized
 
 
 class KnownPairs:
-    """Weak supervision: the images of a pair differ in one factor, and nobody says which.
+    """A reconstruction loss for pairs of images that differ in one factor, which is not named.
 
-    So giving one image a single latent of the other must turn it into the other. That latent is taken to
-    be the one whose posteriors lie furthest apart.
+    The two images swap the latent in which their posteriors differ most, and each must decode to the other.
     """
 
     def __init__(self, images: ImageSet, shape: Shape, pairs: ArrayLike, weight: float = 1.0) -> None:
@@ -50,8 +49,8 @@ def describe_pairs(pairs: ArrayLike | None) -> str | None:
 def exchange(z: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
     """Rows i and i + P of (2P, d) swap the one latent in which they differ most, given its variances."""
     half = len(z) // 2
-    apart = (mean - mean.roll(half, 0)).square() / (variance + variance.roll(half, 0))
-    chosen = torch.arange(z.shape[1], device=z.device) == apart.argmax(1, keepdim=True)
+    distances = (mean - mean.roll(half, 0)).square() / (variance + variance.roll(half, 0))
+    chosen = torch.arange(z.shape[1], device=z.device) == distances.argmax(1, keepdim=True)
     return torch.where(chosen, z.roll(half, 0), z)
 
 

@@ -1,4 +1,4 @@
-"""Help with optimisation that needs no labels, is no part of the paper, and suits every objective."""
+"""The settings of the aids to optimisation."""
 
 from dataclasses import dataclass
 
@@ -8,18 +8,24 @@ from pyro_models.runtime.options import check_not_negative, check_positive, chec
 
 @dataclass(frozen=True)
 class Aids:
-    """Help with optimisation for any objective. All are off by default, as in the paper."""
+    """Label-free aids to optimisation, for any objective. All are off by default, as in the paper.
+
+    Args:
+        pixel_weight: Multiplies the log likelihood. At 4, images of half the side weigh as much against
+            the KL.
+        anchor: The weight of the squared distance between the first latents and a spectral embedding of
+            the images, if they have a useful one.
+        rotations: How many times, at even intervals, the active latents are rotated to make the decoder's
+            Jacobian sparse.
+        cool_down: The last share of training, during which the learning rate falls linearly to 0.
+        weight_decay: AdamW's weight decay, on all but the discriminator.
+    """
 
     pixel_weight: float = 1.0
-    """Each pixel counts this many times. At 4, images of half the side weigh as much against the KL."""
     anchor: float = 0.0
-    """The weight that pulls the first latents towards the images' spectral coordinates, if there are any."""
     rotations: int = 0
-    """How often, at even intervals, the latents are turned so that each moves few pixels."""
     cool_down: float = 0.0
-    """The last share of training, during which the learning rate falls towards 0."""
     weight_decay: float = 0.0
-    """AdamW's, on all but the discriminator."""
 
     def __post_init__(self) -> None:
         check_whole("rotations", self.rotations, 0, 1000)

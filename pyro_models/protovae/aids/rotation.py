@@ -1,4 +1,4 @@
-"""Turning the latent axes, which gradient descent is slow to do: most terms are flat in that direction."""
+"""Rotating the latent axes, which gradient descent is slow to do: most terms are nearly invariant to it."""
 
 import warnings
 from typing import cast
@@ -11,7 +11,7 @@ from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.guide import DiagonalGuide
 from pyro_models.protovae.networks.encoder_decoder import Decoder, Encoder
 
-IMAGES, NUDGE, LEAST_SPREAD = 64, 0.3, 0.3
+IMAGES, FINITE_DIFFERENCE, MIN_STD = 64, 0.3, 0.3
 MAX_PIXELS, SEARCH_STEPS = 2**15, 100
 
 
@@ -27,19 +27,19 @@ def latent_layers(vae: Autoencoder) -> tuple[nn.Linear, nn.Linear] | None:
 
 @torch.no_grad()
 def find_rotation(vae: Autoencoder, images: Tensor) -> Tensor:
-    """The turn (d, d) of the latents in use that makes the decoder's Jacobian sparsest at these images.
+    """The rotation (d, d) of the active latents that makes the decoder's Jacobian sparsest at these images.
 
-    Anchored latents are turned too, and soon pulled back. Leaving them out scored no better.
+    Anchored latents are rotated too, and soon pulled back.
     """
     z = vae.latents(images[:IMAGES])
     rotation = torch.eye(z.shape[1], device=z.device, dtype=z.dtype)
-    used = (z.std(0) > LEAST_SPREAD).nonzero()[:, 0]
-    if len(used) > 1:
-        nudges = NUDGE * rotation[used]
-        changes = torch.stack([vae.decode(z + step) - vae.decode(z - step) for step in nudges])
+    active = (z.std(0) > MIN_STD).nonzero()[:, 0]
+    if len(active) > 1:
+        steps = FINITE_DIFFERENCE * rotation[active]
+        changes = torch.stack([vae.decode(z + step) - vae.decode(z - step) for step in steps])
         jacobian = changes.transpose(1, 2).flatten(2)
         pixels = torch.randperm(jacobian.shape[2], device=z.device)[:MAX_PIXELS]
-        rotation[used[:, None], used] = sparsest_rotation(jacobian[..., pixels])
+        rotation[active[:, None], active] = sparsest_rotation(jacobian[..., pixels])
     return rotation
 
 
@@ -47,15 +47,15 @@ def find_rotation(vae: Autoencoder, images: Tensor) -> Tensor:
 def sparsest_rotation(rows: Tensor) -> Tensor:
     """The rotation R, the exponential of a skew matrix, that minimises the L1 norm of R `rows` (d, C, P).
 
-    A pixel's C channels count as one length. Taken apart, they would favour a latent for each channel.
+    A pixel's C channels are one group, as in the group lasso, or each channel would get its own latent.
     """
     angles = rows.new_zeros(len(rows), len(rows), requires_grad=True)
     optimiser = torch.optim.Adam([angles], lr=0.05)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, SEARCH_STEPS)
     for _ in range(SEARCH_STEPS):
         optimiser.zero_grad()
-        turned = torch.tensordot(torch.matrix_exp(angles - angles.T), rows, dims=1)
-        (turned.square().sum(1) + 1e-8).sqrt().sum().backward()
+        rotated = torch.tensordot(torch.matrix_exp(angles - angles.T), rows, dims=1)
+        (rotated.square().sum(1) + 1e-8).sqrt().sum().backward()
         optimiser.step()
         schedule.step()
     return torch.matrix_exp(angles - angles.T).detach()
@@ -63,7 +63,10 @@ def sparsest_rotation(rows: Tensor) -> Tensor:
 
 @torch.no_grad()
 def fold(rotation: Tensor, head: nn.Linear, first: nn.Linear) -> None:
-    """The means become R mu, and decode as before. Log variances are averaged with the weights R^2."""
+    """Absorb a rotation R into the encoder's last layer and the decoder's first, in place.
+
+    The means become R mu and decode as before. Log variances are averaged with the weights R^2.
+    """
     both = torch.block_diag(rotation, rotation.square())
     head.weight.copy_(both @ head.weight)
     head.bias.copy_(both @ head.bias)

@@ -1,8 +1,8 @@
-"""Coordinates for images from their neighbour graph alone, as a guide for the latents.
+"""A spectral embedding of images (Laplacian eigenmaps), with one coordinate to each factor.
 
 Where independent factors move an image smoothly, the graph is a product of paths, and its Laplacian's
-eigenvectors are cosines of single factors and products of those. Kept one by one, and only if
-the earlier ones cannot predict them, they give a coordinate to each factor.
+eigenvectors are cosines of single factors and products of those. To skip the harmonics and the products, a
+coordinate is kept only if a regression on the earlier ones cannot predict it.
 """
 
 from collections.abc import Iterator
@@ -26,84 +26,94 @@ Floats = NDArray[np.float64]
 
 SIDE, BLUR = 32, 1.5 / 32
 NEIGHBOURS, EIGENVECTORS = 6, 32
-FALLS = (1.5, 6)
-"""How fast the graph's weights fall. A sparse sample needs the wide kernel; near look-alikes, the sharp."""
-FEWEST_IMAGES, MOST_COORDINATES = 100, 4
-NEW_SHARE = 0.5
+DECAY_RATES = (1.5, 6)
+"""Of the affinities with distance: slow for a sparse sample, fast where distant factor values look alike."""
+MIN_IMAGES, MAX_COORDINATES = 100, 4
+MIN_RESIDUAL_VARIANCE = 0.5
 """A coordinate is kept if the earlier ones leave at least this share of its variance unexplained."""
-USEFUL = 2 / 3
-"""A chart may leave at most this multiple of what the first principal components leave unexplained."""
+MAX_ERROR_RATIO = 2 / 3
+"""An embedding's unexplained variance may be at most this multiple of the first principal components'."""
 
 
-class Chart(NamedTuple):
+class SpectralEmbedding(NamedTuple):
     coordinates: Floats
-    """(N, k), uniform on (0, 1) and nearly independent. k is 0 if there is no useful chart."""
+    """(N, k), uniform on (0, 1) and nearly independent. k is 0 if there is no useful embedding."""
     unexplained: float
-    """The share of the pixels' variance that an image's neighbours in the chart do not predict."""
+    """The share of the pixels' variance that an image's neighbours in the embedding do not predict."""
 
 
-def spectral_chart(images: Tensor, dim: int) -> Chart:
-    """Of the charts with up to `dim` coordinates, under either kernel, that which best predicts the images.
+def spectral_embedding(images: Tensor, dim: int) -> SpectralEmbedding:
+    """Embed images (N, C, H, W) in at most `dim` coordinates.
 
-    Where principal components do nearly as well, a VAE finds the layout alone and a chart only misleads it.
+    The number of coordinates and the decay rate are those with the least nearest-neighbour regression error.
+    The result is empty where PCA does nearly as well: a VAE then needs no anchors, and is misled by them.
     """
     _, channels, height, width = images.shape
     small = conform(images, shrunk((channels, height, width), SIDE)).cpu().numpy()
-    pixels, none = small.reshape(len(small), -1), Chart(np.empty((len(small), 0)), 1.0)
-    if len(small) < FEWEST_IMAGES or (pixels == pixels[0]).all():
-        return none
+    pixels, empty = small.reshape(len(small), -1), SpectralEmbedding(np.empty((len(small), 0)), 1.0)
+    if len(small) < MIN_IMAGES or (pixels == pixels[0]).all():
+        return empty
     distances = _scaled_distances(small)
-    charts = [
-        Chart(coordinates, _left_by_neighbours(pixels, coordinates))
-        for fall in FALLS
-        for coordinates in _growing_coordinates(*_eigenvectors(_graph(distances, fall)), dim)
+    candidates = [
+        SpectralEmbedding(coordinates, _knn_error(pixels, coordinates))
+        for decay in DECAY_RATES
+        for coordinates in _nested_embeddings(*_eigenvectors(_affinities(distances, decay)), dim)
     ]
-    best = min(charts, key=lambda chart: chart.unexplained)
-    linear = PCA(min(MOST_COORDINATES, pixels.shape[1]), svd_solver="randomized", random_state=0).fit(pixels)
-    return best if best.unexplained < USEFUL * (1 - linear.explained_variance_ratio_.sum()) else none
+    best = min(candidates, key=lambda embedding: embedding.unexplained)
+    linear = PCA(min(MAX_COORDINATES, pixels.shape[1]), svd_solver="randomized", random_state=0).fit(pixels)
+    left_by_pca = 1 - linear.explained_variance_ratio_.sum()
+    return best if best.unexplained < MAX_ERROR_RATIO * left_by_pca else empty
 
 
-def _growing_coordinates(roughness: Floats, basis: Floats, dim: int) -> Iterator[Floats]:
-    """One coordinate, then two, and so on while the eigenvectors hold anything new."""
+def _nested_embeddings(eigenvalues: Floats, basis: Floats, dim: int) -> Iterator[Floats]:
+    """Embeddings of one coordinate, then two, and so on until the eigenvectors are all predictable."""
     found = basis[:, :1]
     yield _ranks(found)
-    while found.shape[1] < min(dim, MOST_COORDINATES):
-        if roughness[found.shape[1]] < 1.5 * roughness[0]:
-            # Too smooth for a harmonic or a product. It stays whole, so that `unmixed` can part the two.
-            whole = new = basis[:, found.shape[1]]
+    while found.shape[1] < min(dim, MAX_COORDINATES):
+        if eigenvalues[found.shape[1]] < 1.5 * eigenvalues[0]:
+            # This eigenvalue is too small for a harmonic or a product, so the eigenvector mixes two
+            # factors. It is kept as it is, for `minimise_kurtosis` to separate them.
+            candidate = residual = basis[:, found.shape[1]]
         else:
-            # The combination with the most new variance for its roughness.
-            residuals = _unexplained(basis, found)
-            weights = eigh(residuals.T @ residuals, np.diag(roughness))[1][:, -1]
-            whole, new = basis @ weights, residuals @ weights
-        if new.var() < NEW_SHARE * whole.var():
+            # The combination with the largest ratio of residual variance to Dirichlet energy.
+            residuals = _residuals(basis, found)
+            weights = eigh(residuals.T @ residuals, np.diag(eigenvalues))[1][:, -1]
+            candidate, residual = basis @ weights, residuals @ weights
+        if residual.var() < MIN_RESIDUAL_VARIANCE * candidate.var():
             return
-        found = np.column_stack([found, new / new.std()])
-        yield conditional_ranks(unmixed(found, roughness @ (basis.T @ found / len(found)) ** 2))
+        found = np.column_stack([found, residual / residual.std()])
+        yield conditional_ranks(minimise_kurtosis(found, eigenvalues @ (basis.T @ found / len(found)) ** 2))
 
 
-def unmixed(coordinates: Floats, roughness: Floats) -> Floats:
-    """Equally smooth coordinates come in any mixture. Turn each such pair to its least fourth moment."""
+def minimise_kurtosis(coordinates: Floats, eigenvalues: Floats) -> Floats:
+    """Rotate each pair of coordinates with similar eigenvalues to its least fourth moment, as ICA does.
+
+    An eigensolver returns an arbitrary rotation of such a pair.
+    """
     coordinates, angles = coordinates.copy(), np.radians(np.arange(-45, 45, 0.5))[:, None]
-    for i, j in combinations(range(len(roughness)), 2):
-        if 0.5 < roughness[i] / roughness[j] < 2:
-            turned = (coordinates[:, i] + 1j * coordinates[:, j]) * np.exp(1j * angles)
-            best = turned[(turned.real**4 + turned.imag**4).mean(1).argmin()]
+    for i, j in combinations(range(len(eigenvalues)), 2):
+        if 0.5 < eigenvalues[i] / eigenvalues[j] < 2:
+            rotated = (coordinates[:, i] + 1j * coordinates[:, j]) * np.exp(1j * angles)
+            best = rotated[(rotated.real**4 + rotated.imag**4).mean(1).argmin()]
             coordinates[:, i], coordinates[:, j] = best.real, best.imag
     return coordinates
 
 
 def conditional_ranks(coordinates: Floats) -> Floats:
-    """Each coordinate's rank among the rows whose earlier coordinates are alike, which squares a barrel."""
+    """The Rosenblatt transform: each coordinate's kernel-estimated CDF, given the earlier ones.
+
+    It maps coordinates (N, k) to nearly independent uniform ones.
+    """
     ranks = _ranks(coordinates)
     for k in range(1, ranks.shape[1]):
-        alike = _kernel(ranks[:, :k], ranks[:, :k], 0.03 * k)
+        weights = _gaussian_kernel(ranks[:, :k], ranks[:, :k], 0.03 * k)
         below = (1 + np.sign(ranks[:, k, None] - ranks[:, k])) / 2
-        ranks[:, k] = (alike * below).sum(1) / alike.sum(1)
+        ranks[:, k] = (weights * below).sum(1) / weights.sum(1)
     return ranks
 
 
-def _left_by_neighbours(pixels: Floats, coordinates: Floats) -> float:
+def _knn_error(pixels: Floats, coordinates: Floats) -> float:
+    """The share of the pixels' variance left when each image is predicted by its four neighbours' mean."""
     predicted = kneighbors_graph(coordinates, 4).astype(pixels.dtype) @ pixels / 4
     return float(np.square(pixels - predicted).mean() / pixels.var(0).mean())
 
@@ -113,40 +123,41 @@ def _scaled_distances(images: Floats) -> Floats:
     blur = BLUR * max(images.shape[2:])
     pixels = gaussian_filter(images.astype(float), (0, 0, blur, blur)).reshape(len(images), -1)
     distances = euclidean_distances(pixels, squared=True)
-    # Copies of an image are no guide to the scale.
-    reach = np.partition(np.where(distances > 1e-9, distances, np.inf), NEIGHBOURS - 1)[:, NEIGHBOURS - 1]
-    return np.asarray(distances / reach[:, None])
+    # Duplicates are left out, or the scale could be 0.
+    scale = np.partition(np.where(distances > 1e-9, distances, np.inf), NEIGHBOURS - 1)[:, NEIGHBOURS - 1]
+    return np.asarray(distances / scale[:, None])
 
 
-def _graph(distances: Floats, fall: float) -> Floats:
-    weights = np.exp(-np.minimum(fall * distances, 50))
+def _affinities(distances: Floats, decay: float) -> Floats:
+    weights = np.exp(-np.minimum(decay * distances, 50))
     weights = weights + weights.T
-    # Dividing by the density at both ends keeps clumps in the sample from bending the coordinates.
+    # The diffusion map's density normalisation, so that uneven sampling does not distort the coordinates.
     return np.asarray(weights / np.outer(weights.sum(1), weights.sum(1)))
 
 
 def _eigenvectors(graph: Floats) -> tuple[Floats, Floats]:
-    """The random walk's slowest modes: their Laplacian eigenvalues (K,), and themselves, standardised."""
+    """The normalised Laplacian's smallest eigenvalues (K,), and standardised eigenvectors (N, K)."""
     scale = graph.sum(1) ** -0.5
     constant = 1 / scale / np.linalg.norm(1 / scale)
-    # The constant is moved to the far end, since a graph in pieces has other modes as smooth as it.
+    # The constant eigenvector is deflated, not dropped by index: a disconnected graph has more eigenvalues 0.
     laplacian = np.eye(len(graph)) - scale[:, None] * graph * scale + 2 * np.outer(constant, constant)
-    count = min(EIGENVECTORS, len(graph) // 20)  # finer waves than the points resolve would pass for factors
+    # Eigenvectors of higher frequency than the sample resolves would be mistaken for factors.
+    count = min(EIGENVECTORS, len(graph) // 20)
     values, vectors = eigh(laplacian, subset_by_index=(0, count - 1))
     modes = scale[:, None] * vectors
     return values.clip(min=1e-6), (modes - modes.mean(0)) / modes.std(0)
 
 
-def _unexplained(columns: Floats, known: Floats) -> Floats:
-    """What is left of `columns` after a kernel regression on `known`."""
+def _residuals(columns: Floats, known: Floats) -> Floats:
+    """The residuals of a kernel ridge regression of `columns` on `known`."""
     ranks, count = _ranks(known), known.shape[1]
     centres = np.random.default_rng(0).permutation(ranks)[: 64 * count]
-    features = np.column_stack([_kernel(ranks, centres, 0.08 * count**1.5), np.ones(len(ranks))])
+    features = np.column_stack([_gaussian_kernel(ranks, centres, 0.08 * count**1.5), np.ones(len(ranks))])
     gram = features.T @ features + 1e-4 * np.eye(features.shape[1])
     return np.asarray(columns - features @ np.linalg.solve(gram, features.T @ columns))
 
 
-def _kernel(points: Floats, centres: Floats, bandwidth: float) -> Floats:
+def _gaussian_kernel(points: Floats, centres: Floats, bandwidth: float) -> Floats:
     return np.asarray(np.exp(-cdist(points, centres, "sqeuclidean") / (2 * bandwidth**2)))
 
 

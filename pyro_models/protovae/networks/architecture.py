@@ -11,12 +11,19 @@ class Architecture:
     """The widths of the networks' layers. The defaults are the paper's.
 
     Every convolution halves or doubles the image's sides. A network whose widths are empty has a second
-    dense layer in their place.
+    dense layer in place of its convolutions.
+
+    Args:
+        encoder_widths: The output channels of each of the encoder's convolutions.
+        decoder_widths: The input channels of each of the decoder's transposed convolutions. The last one
+            outputs the image's channels.
+        pair_widths: The output channels of each of the pair network's convolutions.
+        hidden: The units in the dense hidden layers of those three networks.
+        discriminator_widths: The units in each of the discriminator's hidden layers; at least one layer.
     """
 
     encoder_widths: tuple[int, ...] = (32, 32, 64, 64)
     decoder_widths: tuple[int, ...] = (64, 64, 64, 64)
-    """Channels going into each upsampling layer; the last layer emits the image's."""
     pair_widths: tuple[int, ...] = (32, 32, 64, 64)
     hidden: int = 128
     discriminator_widths: tuple[int, ...] = (1000,) * 6

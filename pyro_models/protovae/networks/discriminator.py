@@ -35,7 +35,7 @@ class Discriminator(nn.Module):
         return logits[..., 0] - logits[..., 1]
 
     def frozen(self, z: Tensor) -> Tensor:
-        """The same for the encoder's loss, whose gradient must not reach the discriminator."""
+        """The log odds with detached weights, so that the encoder's loss does not train the discriminator."""
         weights = {name: weight.detach() for name, weight in self.named_parameters()}
         odds: Tensor = torch.func.functional_call(self, weights, (z,))
         return odds

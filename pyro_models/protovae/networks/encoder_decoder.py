@@ -10,11 +10,11 @@ from pyro_models.data.images.image_set import Shape
 from pyro_models.protovae.networks.architecture import Architecture
 from pyro_models.protovae.networks.layers import Trunk, coarse_size, leaky_relu
 
-LOG_VARIANCES = (-30, 20)
-"""One image unlike the rest can send its variance to 0 or infinity for a few steps, and the KL with it."""
+LOG_VARIANCE_BOUNDS = (-30, 20)
+"""Unbounded, an outlying image's variance can reach 0 or infinity for a few steps, and the KL overflows."""
 
 
-class Centre(nn.Module):
+class MeanImage(nn.Module):
     """The mean training image. Dense networks work on the difference from it, and so learn sooner."""
 
     image: Tensor
@@ -31,12 +31,12 @@ class Encoder(nn.Module):
         super().__init__()
         self.trunk = Trunk(shape, architecture.encoder_widths, architecture)
         self.head = nn.Linear(architecture.hidden, 2 * latent_dim)
-        self.centre = None if architecture.encoder_widths else Centre(shape)
+        self.centre = None if architecture.encoder_widths else MeanImage(shape)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         images = images if self.centre is None else images - self.centre.image
         loc, log_variance = self.head(self.trunk(images)).chunk(2, dim=-1)
-        return loc, (log_variance.clamp(*LOG_VARIANCES) / 2).exp()
+        return loc, (log_variance.clamp(*LOG_VARIANCE_BOUNDS) / 2).exp()
 
 
 class Decoder(nn.Module):
@@ -45,7 +45,7 @@ class Decoder(nn.Module):
     def __init__(self, shape: Shape, latent_dim: int, architecture: Architecture) -> None:
         super().__init__()
         widths, hidden = architecture.decoder_widths, architecture.hidden
-        self.shape, self.centre = shape, None if widths else Centre(shape)
+        self.shape, self.centre = shape, None if widths else MeanImage(shape)
         widths = (*widths, shape[0])
         stride = 2 ** (len(widths) - 1)
         coarse = (widths[0], *coarse_size(shape, stride))
@@ -57,8 +57,8 @@ class Decoder(nn.Module):
             layers += [nn.Linear(hidden, hidden), leaky_relu(), nn.Linear(hidden, math.prod(coarse))]
         self.dense = nn.Sequential(*layers, nn.Unflatten(-1, coarse))
         upsample: list[nn.Module] = []
-        for wide, narrow in pairwise(widths):
-            upsample += [nn.ConvTranspose2d(wide, narrow, 4, stride=2, padding=1), leaky_relu()]
+        for inputs, outputs in pairwise(widths):
+            upsample += [nn.ConvTranspose2d(inputs, outputs, 4, stride=2, padding=1), leaky_relu()]
         self.upsample = nn.Sequential(*upsample[:-1])
 
     def forward(self, z: Tensor) -> Tensor:

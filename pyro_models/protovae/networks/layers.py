@@ -23,8 +23,8 @@ class Trunk(nn.Module):
         self.padding = (0, columns * stride - width, 0, rows * stride - height)
         self.layers = nn.Sequential()
         depths = (channels, *widths)
-        for narrow, wide in pairwise(depths):
-            self.layers.extend([nn.Conv2d(narrow, wide, 4, stride=2, padding=1), leaky_relu()])
+        for inputs, outputs in pairwise(depths):
+            self.layers.extend([nn.Conv2d(inputs, outputs, 4, stride=2, padding=1), leaky_relu()])
         self.layers.extend([nn.Flatten(), nn.Linear(depths[-1] * rows * columns, hidden), leaky_relu()])
         if not widths:
             self.layers.extend([nn.Linear(hidden, hidden), leaky_relu()])
@@ -38,6 +38,7 @@ class Trunk(nn.Module):
 
 
 def coarse_size(shape: Shape, stride: int) -> tuple[int, int]:
+    """The height and width of an image after downsampling by `stride`, rounded up."""
     return math.ceil(shape[1] / stride), math.ceil(shape[2] / stride)
 
 

@@ -43,10 +43,16 @@ class Objective:
         return False
 
     def factors(self, vae: VAEPass) -> None:
-        """Call `pyro.factor(name, -weight * loss)` for each term, a mean over the batch."""
+        """Add the objective's terms to the Pyro model, each by `pyro.factor(name, -weight * loss)`.
+
+        Each loss is a scalar, the mean over the batch. It is recorded in `history_` under its name.
+
+        Args:
+            vae: The batch's forward pass, with its posterior, latents and reconstruction.
+        """
 
     def penalty(self, sizes: Sizes) -> nn.Module:
-        """The module that does so. Override this instead where the terms have networks of their own."""
+        """The module that adds the terms. Objectives with networks of their own override this."""
         return _Stateless(self)
 
     def decoder(self, build: Callable[[int], nn.Module], latent_dim: int) -> nn.Module:

@@ -24,7 +24,11 @@ class PlainVAE(Objective):
 
 @dataclass(frozen=True)
 class BetaVAE(Objective):
-    """The beta-VAE: beta KL in place of the KL (Higgins et al. 2017)."""
+    """The beta-VAE: beta KL in place of the KL (Higgins et al. 2017).
+
+    Args:
+        beta: The weight of the KL. At 1 this is the plain VAE.
+    """
 
     beta: float = 4.0
 
@@ -34,7 +38,12 @@ class BetaVAE(Objective):
 
 @dataclass(frozen=True)
 class AnnealedVAE(Objective):
-    """The annealed VAE: gamma |KL - C| for the KL, with C rising in the first third (Burgess et al. 2018)."""
+    """The annealed VAE: gamma |KL - C| for the KL, with C rising in the first third (Burgess et al. 2018).
+
+    Args:
+        capacity: The final value of C, in nats. C rises linearly from 0.
+        gamma: The weight of the KL's distance from C.
+    """
 
     scheduled: ClassVar[bool] = True
 
@@ -48,7 +57,13 @@ class AnnealedVAE(Objective):
 
 @dataclass(frozen=True)
 class BetaTCVAE(Objective):
-    """The beta-TCVAE: (beta - 1) times the total correlation within the batch (Chen et al. 2018)."""
+    """The beta-TCVAE: (beta - 1) times the total correlation within the batch (Chen et al. 2018).
+
+    It needs a guide whose posterior is a diagonal normal.
+
+    Args:
+        beta: The total correlation's whole weight, of which the KL supplies 1.
+    """
 
     beta: float = 6.0
 
@@ -72,7 +87,12 @@ def batch_total_correlation(posteriors: Normal, z: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class FactorVAE(Objective):
-    """FactorVAE: gamma times the total correlation, estimated by a discriminator (Kim and Mnih 2018)."""
+    """FactorVAE: gamma times the total correlation, estimated by a discriminator (Kim and Mnih 2018).
+
+    Args:
+        gamma: The weight of the total correlation.
+        discriminator_learning_rate: The step size of the discriminator's own Adam.
+    """
 
     gamma: float = 20.0
     discriminator_learning_rate: float = 1e-4

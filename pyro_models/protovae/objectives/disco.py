@@ -22,12 +22,18 @@ SAME_DIRECTION = 0.95
 class DisCo:
     """The settings of DisCo, the second stage that `ProtoVAE.fit_disco` trains.
 
-    There are as many directions and outputs as latents.
+    DisCo (Ren et al. 2021) learns directions in a frozen decoder's latent space, and a new encoder, by a
+    contrastive loss. There are as many directions and encoder outputs as latents.
+
+    Args:
+        steps: The number of gradient steps.
+        queries: Each step takes this many queries, as many positives, and twice as many negatives.
+        max_shift: The longest shift along a direction. The shortest is a tenth of it.
+        learning_rate: Adam's step size.
     """
 
     steps: int = 70_000
     queries: int = 32
-    """Each step takes this many queries, as many positives, and twice as many negatives."""
     max_shift: float = 2.0
     learning_rate: float = 1e-4
 

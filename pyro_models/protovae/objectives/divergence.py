@@ -20,7 +20,7 @@ def kl_per_image(posterior: Distribution, prior: Distribution, z: Tensor) -> Ten
 
 
 def kl_per_latent(posterior: Distribution, prior: Distribution) -> Tensor:
-    """How much each latent tells of the image, averaged over the batch: shape (d,), near 0 if unused.
+    """Each latent's KL, averaged over the batch: shape (d,), near 0 for an inactive latent.
 
     Only a diagonal normal prior splits by latent. A normal with the moments of the batch's posteriors
     stands in for any other.

@@ -18,15 +18,21 @@ RADIUS, PERIOD = 30.0, 10.0
 
 @dataclass(frozen=True)
 class GroupifiedFactorVAE(FactorVAE):
-    """FactorVAE with latents on circles, where shifts must act as a group (Yang et al. 2021)."""
+    """FactorVAE with latents on circles, where shifts must act as a group (Yang et al. 2021).
+
+    Args:
+        gamma: The weight of the total correlation.
+        discriminator_learning_rate: The step size of the discriminator's own Adam.
+        weight: The weight of the commutation, inversion and re-encoding losses.
+        warm_up: The share of training before those losses start.
+        active_kl: Only latents whose KL exceeds this many nats are shifted.
+    """
 
     scheduled: ClassVar[bool] = True
 
     weight: float = 1.0
     warm_up: float = 0.1
-    """The share of training before the group terms start."""
     active_kl: float = 1.0
-    """Only latents with more nats than this are acted on."""
 
     def penalty(self, sizes: Sizes) -> nn.Module:
         return GroupPenalty(self, sizes)

@@ -19,7 +19,7 @@ class Episode(NamedTuple):
 
 
 def intervene(z: Tensor) -> Episode:
-    """Donors lie a random, non-zero number of places further round the batch, so never the example itself."""
+    """An episode for `z` (B, d). Donors are a random non-zero cyclic shift of the batch away."""
     size, dim = z.shape
     examples, latents = torch.arange(size, device=z.device), torch.arange(dim, device=z.device)
     one_hot = latents[:, None] == latents

@@ -26,12 +26,12 @@ def euclidean(difference: Tensor) -> Tensor:
 def uniqueness(support: Tensor, query: Tensor, labels: Tensor, kl: Tensor, distance: Distance) -> Tensor:
     """Eqs. 2 to 4: a query lies nearest the prototype of the latent that it changed."""
     prototypes = support.mean(dim=1)
-    return _weighted_surprise(distance(query[:, None] - prototypes), labels, kl)
+    return _kl_weighted_cross_entropy(distance(query[:, None] - prototypes), labels, kl)
 
 
 def consistency(support: Tensor, query: Tensor, labels: Tensor, kl: Tensor, distance: Distance) -> Tensor:
     """Eqs. 5 and 6: the same, with the example's own support pairs in place of the prototypes."""
-    return _weighted_surprise(distance(query - support).T, labels, kl)
+    return _kl_weighted_cross_entropy(distance(query - support).T, labels, kl)
 
 
 def isometry(predicted: Tensor, z: Tensor, intervened: Tensor) -> Tensor:
@@ -59,5 +59,5 @@ def log_ratio(original_odds: Tensor) -> Tensor:
     return original_odds.mean()
 
 
-def _weighted_surprise(distances: Tensor, labels: Tensor, kl: Tensor) -> Tensor:
+def _kl_weighted_cross_entropy(distances: Tensor, labels: Tensor, kl: Tensor) -> Tensor:
     return (cross_entropy(-distances, labels, reduction="none") * kl[labels]).mean()

@@ -30,38 +30,42 @@ from pyro_models.runtime.options import check_whole
 class Prototypical(Objective):
     """ProtoVAE's objective, the paper's eq. 11, by default with its weights for dSprites.
 
-    The four switches are on where we depart from its print.
+    The four switches depart from the printed equations when true. The arguments after them are not in the
+    paper, and are off at 0.
+
+    Args:
+        alpha: The weight of the adversarial loss. At 0 there is no discriminator.
+        lambda_: The weight of the uniqueness and consistency losses.
+        kappa: The weight of the isometry loss.
+        embedding_dim: m, the dimension of the space in which pairs are compared with prototypes.
+        discriminator_learning_rate: The step size of the discriminator's own Adam.
+        log_ratio: Use FactorVAE's estimate of the total correlation, not eq. 10's saturating GAN loss.
+        permute_all: Train the discriminator against codes with every latent permuted, not one swapped.
+        detach_kl: Stop the gradient through the KL weights of eqs. 3 and 5.
+        squared_distance: Use the squared Euclidean distance, as prototypical networks do.
+        episode_size: Intervene on only this many examples of a batch, which is cheaper.
+        several: Also swap this many latents of each example at once, and apply the isometry loss to that.
+        curriculum: The least size of an intervention at the start. It falls linearly to 0 at the end.
+        batch_tc: The weight of beta-TCVAE's total correlation, which needs no discriminator.
+        sparsity: The weight of the L1 norm of what an intervention changes in the image.
     """
 
     alpha: float = 10.0
-    """The weight of the adversarial term. At 0 there is no discriminator."""
     lambda_: float = 10.0
-    """The weight of uniqueness and consistency."""
     kappa: float = 10.0
-    """The weight of isometry."""
     embedding_dim: int = 3
     discriminator_learning_rate: float = 1e-4
 
     log_ratio: bool = True
-    """Eq. 10 as printed is a saturating GAN loss, not the total correlation that its text names."""
     permute_all: bool = True
-    """Eq. 9 swaps one latent, which leaves the discriminator far less to tell apart."""
     detach_kl: bool = True
-    """With a gradient, the weights in eqs. 3 and 5 act as a large, fading beta."""
     squared_distance: bool = True
-    """As in prototypical networks; the plain norm is not smooth at 0."""
 
-    # The rest are not in the paper, and are off at 0.
     episode_size: int = 0
-    """Intervene on only this many examples of a batch, which is cheaper."""
     several: int = 0
-    """Each example also has this many latents swapped at once, and the isometry term applies to that too."""
     curriculum: float = 0.0
-    """The least size of an intervention at the start. It falls to 0 at the end."""
     batch_tc: float = 0.0
-    """The weight of the total correlation within the batch, which needs no discriminator."""
     sparsity: float = 0.0
-    """The weight of the L1 norm of what an intervention changes in the image."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

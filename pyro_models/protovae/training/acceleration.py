@@ -19,20 +19,22 @@ class Acceleration:
     """Options that should make a fit quicker on a GPU.
 
     All are off by default, since none has run on one. Only `bf16` changes more than the rounding.
+
+    Args:
+        resident: Keep all the images on the device, if they fit.
+        fused: Run Adam in one kernel, as it always is on a CPU.
+        bf16: Run the networks in bfloat16. Weights, distributions and losses stay in float32.
+        compile: Pass each network through `torch.compile`.
+        graph: Record the gradient's kernels once as a CUDA graph, and replay them at each step.
+        read_every: Steps between copies of the losses to the host, each of which synchronises the device.
     """
 
     resident: bool = False
-    """Keep all the images on the device, if they fit."""
     fused: bool = False
-    """Adam in one kernel, as it always is on a CPU."""
     bf16: bool = False
-    """Run the networks in bfloat16. Weights, distributions and losses stay in float32."""
     compile: bool = False
-    """Pass each network through `torch.compile`."""
     graph: bool = False
-    """Record the gradient's kernels once as a CUDA graph, and replay them at each step."""
     read_every: int = 1
-    """Steps between two looks at the losses. Each look waits for the device."""
 
     def __post_init__(self) -> None:
         check_whole("read_every", self.read_every, 1, 10_000)

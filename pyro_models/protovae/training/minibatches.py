@@ -14,7 +14,7 @@ from pyro_models.data.images.image_set import Shape, conform
 
 RESIDENT_PIXELS = 2**23
 """A set of up to this many values is always resized once and kept on the device."""
-CPU_ROOM = 2**31
+MAX_CPU_BYTES = 2**31
 """The bytes that a larger set may take when asked to stay on a CPU. On a GPU, half of what is free."""
 HASHED_PIXELS = 2**27
 
@@ -56,7 +56,7 @@ class Minibatches:
 
     def _stored(self) -> Tensor | None:
         """All the images, as bytes if that loses nothing."""
-        room = torch.cuda.mem_get_info(self.device)[0] // 2 if self.device.type == "cuda" else CPU_ROOM
+        room = torch.cuda.mem_get_info(self.device)[0] // 2 if self.device.type == "cuda" else MAX_CPU_BYTES
         for dtype in (torch.uint8, torch.float32):
             fits = len(self.images) * math.prod(self.shape) * dtype.itemsize <= room
             if fits and (stored := self._stored_as(dtype)) is not None:

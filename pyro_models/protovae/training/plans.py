@@ -71,7 +71,7 @@ class VAEPlan:
         # An eigenvector's sign depends on the linear algebra library.
         self.constants = {"anchors": anchors.targets} if anchors else {}
         self._batch = partial(Batch, run=self.run, guidance=guidance, pixel_weight=self.aids.pixel_weight)
-        self._turned = latent_layers(vae) if self.aids.rotations else None
+        self._latent_layers = latent_layers(vae) if self.aids.rotations else None
         ranks, options = self.run.ranks, self.run.options
         if batches.size < ranks.size:
             raise InputError(f"a batch of {batches.size} images cannot be shared by {ranks.size} processes")
@@ -94,10 +94,10 @@ class VAEPlan:
         drawn, total = self.batches.draw(step), len(self.batches.images)
         batch = self._batch(*drawn, total, progress=progress)
         self.optimisers[0].param_groups[0]["lr"] = self.learning_rate * self.aids.rate(progress)
-        if self._turned and self.aids.rotates_at(step, self.steps):
+        if self._latent_layers and self.aids.rotates_at(step, self.steps):
             rotation = find_rotation(self.vae, batch.images)
             self.run.ranks.broadcast(rotation)
-            fold(rotation, *self._turned)
+            fold(rotation, *self._latent_layers)
         return (self._graph or self._gradients)(batch)
 
     def _gradients(self, batch: Batch) -> dict[str, Tensor]:

@@ -33,7 +33,7 @@ def blobs(rows, columns):
 def test_spectral_coordinates_find_each_factor_once(sizes):
     images, places = blobs(*sizes)
     order = np.random.default_rng(0).permutation(len(images))
-    found = spectral.spectral_chart(images[order], 3).coordinates
+    found = spectral.spectral_embedding(images[order], 3).coordinates
     assert found.shape == (len(images), 2)
     agreement = np.sort(abs(spearmanr(found, places[order]).statistic[2:, :2]), axis=1)
     assert agreement[:, 1].min() > 0.95
@@ -41,11 +41,11 @@ def test_spectral_coordinates_find_each_factor_once(sizes):
 
 
 @pytest.mark.parametrize("count", [3, 120])
-def test_few_or_identical_images_have_no_chart(count):
-    assert spectral.spectral_chart(torch.zeros(count, 1, 4, 4), 3).coordinates.shape == (count, 0)
+def test_few_or_identical_images_have_no_embedding(count):
+    assert spectral.spectral_embedding(torch.zeros(count, 1, 4, 4), 3).coordinates.shape == (count, 0)
 
 
-def test_the_chart_sets_the_number_of_latents_unless_principal_components_do_as_well(tiny, tmp_path):
+def test_the_embedding_sets_the_number_of_latents_unless_principal_components_do_as_well(tiny, tmp_path):
     moving = blobs(15, 15)[0]
     fading = torch.einsum("nk,kchw->nchw", torch.rand(121, 2), moving[[0, -1]]) / 2
     for images, dim, anchored in ((moving, 2, True), (fading, 12, False)):
@@ -65,11 +65,11 @@ def test_the_sharp_kernel_is_chosen_where_the_wide_one_folds_a_factor(monkeypatc
     images = hearts.batch(torch.arange(len(hearts)), CPU)
 
     def follows_orientation():
-        found = spectral.spectral_chart(images, 2).coordinates
+        found = spectral.spectral_embedding(images, 2).coordinates
         return abs(spearmanr(found, hearts.grid.factors()[:, 0]).statistic[-1, :-1]).max()
 
     assert follows_orientation() > 0.85
-    monkeypatch.setattr(spectral, "FALLS", spectral.FALLS[:1])
+    monkeypatch.setattr(spectral, "DECAY_RATES", spectral.DECAY_RATES[:1])
     assert follows_orientation() < 0.5
 
 
@@ -151,7 +151,7 @@ def test_weight_decay_shrinks_all_but_the_discriminator_and_follows_the_cool_dow
 
 
 def test_an_aided_run_in_slices_equals_an_unbroken_one(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(rotation, "LEAST_SPREAD", 0)
+    monkeypatch.setattr(rotation, "MIN_STD", 0)
     images, pairs = conform(blobs(10, 10)[0], (1, 16, 16)), [[0, 1], [5, 15]]
     model = tiny(max_steps=3, aids=Aids(anchor=5, rotations=1, cool_down=1, weight_decay=1))
     whole = model.fit(images, pairs=pairs).transform(images)
@@ -167,23 +167,29 @@ def test_an_aided_run_in_slices_equals_an_unbroken_one(tiny, tmp_path, monkeypat
     assert loaded.aids == model.aids
 
 
-def test_a_run_resumes_with_its_own_anchors_where_the_chart_comes_out_mirrored(tiny, tmp_path, monkeypatch):
+def test_a_run_resumes_with_its_own_anchors_where_the_embedding_comes_out_mirrored(
+    tiny, tmp_path, monkeypatch
+):
     images, model = conform(blobs(10, 10)[0], (1, 16, 16)), tiny(max_steps=2, aids=Aids(anchor=5))
     whole = model.fit(images).transform(images)
     with pytest.raises(KeyboardInterrupt):
         model.fit(images, checkpoints=Checkpoints(tmp_path, deadline=0))
-    coordinates, unexplained = spectral.spectral_chart(images, 3)
+    coordinates, unexplained = spectral.spectral_embedding(images, 3)
     for found, cause in ((coordinates[:, :1], "its anchors was"), (coordinates[:, :0], "have no chart")):
-        monkeypatch.setattr(anchors, "spectral_chart", lambda *_, c=found: spectral.Chart(c, unexplained))
+        monkeypatch.setattr(
+            anchors, "spectral_embedding", lambda *_, c=found: spectral.SpectralEmbedding(c, unexplained)
+        )
         with pytest.raises(InputError, match=cause):
             model.fit(images, checkpoints=Checkpoints(tmp_path, resume=True))
-    monkeypatch.setattr(anchors, "spectral_chart", lambda *_: spectral.Chart(1 - coordinates, unexplained))
+    monkeypatch.setattr(
+        anchors, "spectral_embedding", lambda *_: spectral.SpectralEmbedding(1 - coordinates, unexplained)
+    )
     model.fit(images, checkpoints=Checkpoints(tmp_path, resume=True))
     np.testing.assert_array_equal(model.transform(images), whole)
 
 
 def test_aids_and_options_make_no_tensor_off_the_device(tiny, stray_tensors_to_meta, monkeypatch):
-    monkeypatch.setattr(rotation, "LEAST_SPREAD", 0)
+    monkeypatch.setattr(rotation, "MIN_STD", 0)
     images = conform(blobs(10, 10)[0], (1, 16, 16))
     objective = protovae.Prototypical(episode_size=4, several=2, curriculum=1, batch_tc=1, sparsity=1)
     vae, aids = tiny(max_steps=1, objective=objective).fit(images).networks_, Aids(anchor=1, rotations=1)

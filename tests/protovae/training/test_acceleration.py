@@ -87,10 +87,10 @@ def test_reading_less_often_changes_nothing(tiny, images, tmp_path):
 def test_resident_images_are_the_same_and_are_read_once(images, monkeypatch, shape, room):
     """Resized images are no longer whole bytes, and take four times the room."""
     monkeypatch.setattr(minibatches, "RESIDENT_PIXELS", 0)
-    monkeypatch.setattr(minibatches, "CPU_ROOM", room - 1)
+    monkeypatch.setattr(minibatches, "MAX_CPU_BYTES", room - 1)
     with pytest.warns(UserWarning, match="do not fit on cpu"):
         streamed = Minibatches(ArrayImages(images), shape, 9, 0, CPU, resident=True)
-    monkeypatch.setattr(minibatches, "CPU_ROOM", room)
+    monkeypatch.setattr(minibatches, "MAX_CPU_BYTES", room)
     resident = Minibatches(ArrayImages(images), shape, 9, 0, CPU, resident=True)
     resident.images.batch = None
     torch.testing.assert_close(resident.draw(5), streamed.draw(5), rtol=0, atol=0)
