@@ -1,4 +1,4 @@
-"""Whether a clustering knows where it is unsure, and whether it comes out the same again."""
+"""Scores of a clustering's confidence, and of its stability across seeds."""
 
 import math
 from collections.abc import Sequence
@@ -12,12 +12,12 @@ from sklearn.metrics.cluster import contingency_matrix
 from sklearn.utils import assert_all_finite, check_consistent_length
 
 
-def doubt_capture(confidence: ArrayLike, clusters: ArrayLike, labels: ArrayLike, share: float = 0.2) -> float:
-    """Of the points that disagree with their cluster's majority label, the part among the least confident.
+def error_recall(confidence: ArrayLike, clusters: ArrayLike, labels: ArrayLike, share: float = 0.2) -> float:
+    """The share of the misassigned points that are found among the least confident.
 
-    "The least confident" are `share` of all points, so an uninformative `confidence` scores `share`.
-    Points tied at the cut-off count in proportion, so the order of rows does not matter. NaN when every
-    cluster is pure.
+    A point is misassigned if its label is not its cluster's majority label. The least confident are `share`
+    of all points, so an uninformative `confidence` scores `share`. Points tied at the cut-off count in
+    proportion, so the order of rows does not matter. NaN when every cluster is pure.
     """
     if not 0 < share <= 1:
         raise ValueError(f"share must be above 0 and at most 1, not {share}")

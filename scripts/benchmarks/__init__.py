@@ -1,1 +1,1 @@
-"""What the benchmark and the experiments are made of. Not part of the installed package."""
+"""The benchmarks and experiments that the scripts run. Not part of the installed package."""

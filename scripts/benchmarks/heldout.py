@@ -1,6 +1,6 @@
 """Sets unlike the suite's: small tables, uneven classes and other text.
 
-The development sets were in view when NPDV's constants were chosen. The unseen ones were not: keep it so.
+The development sets were used to choose NPDV's constants. The unseen sets were not, and must never be.
 """
 
 import argparse

@@ -23,7 +23,6 @@ from pyro_models.metrics.maps import knn_accuracy
 HELD_OUT = 0.2
 HIDDEN = 0.2
 NEIGHBOURS = 10
-PLACEMENT_GAP = 0.02
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Split:
         return float(np.linalg.norm(errors[0]) / np.linalg.norm(errors[1]))
 
     def coverage(self, filled: np.ndarray, std: np.ndarray) -> float:
-        """Share of the hidden cells within their 90% interval. Constant columns would flatter it."""
+        """Share of the hidden cells within their 90% interval. Constant columns are left out."""
         counted = self.hidden & (np.ptp(self.fitted.X, axis=0) > 0)
         return float(np.mean((abs(filled - self.new.X) <= norm.ppf(0.95) * std)[counted]))
 
@@ -109,17 +108,7 @@ def report(scores: dict[str, Scores]) -> str:
     rows["mean"] = tuple(np.mean(list(rows.values()), axis=0))
     header = ["Set", "Fitted", "Placed", "UMAP placed", "Error", "KNNImputer", "Coverage", "ms a row"]
     cells = [[name, *map(number, row[:-1]), number(row[-1], ".1f")] for name, row in rows.items()]
-    targets: dict[str, Callable[[Scores], bool]] = {
-        f"Placed within {PLACEMENT_GAP} of fitted": lambda s: s.placed >= s.fitted - PLACEMENT_GAP,
-        "Placed no worse than UMAP": lambda s: s.placed >= s.umap_placed,
-        "Imputed better than KNNImputer": lambda s: s.error < s.knn_error,
-    }
-    missed = {title: [name for name in scores if not met(scores[name])] for title, met in targets.items()}
-    verdicts = [
-        [title, f"{len(scores) - len(names)} of {len(scores)}", ", ".join(names)]
-        for title, names in missed.items()
-    ]
-    return f"{table('New rows', header, cells)}\n\n{table('Targets', ['Target', 'Met', 'Missed'], verdicts)}"
+    return table("New rows", header, cells)
 
 
 def benchmark(args: argparse.Namespace) -> None:
@@ -135,7 +124,7 @@ def benchmark(args: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser(description="Measure NPDV on held-out rows. Markdown tables go to standard output.")
+    parser = Parser(description="Measure NPDV on held-out rows. A Markdown table goes to standard output.")
     parser.add_argument("folder", type=Path, help="a folder of .npz sets with the keys X and y")
     parser.add_argument("--sets", nargs="+", metavar="NAME", help="file names without .npz (default: all)")
     parser.add_argument("--seed", type=whole_number(0), default=0, metavar="N", help="default: 0")

@@ -1,30 +1,30 @@
 import numpy as np
 import pytest
 
-from pyro_models.metrics.clusters import doubt_capture, seed_agreement
+from pyro_models.metrics.clusters import error_recall, seed_agreement
 
 CLUSTERS = [7] * 5 + [-1] * 5
 LABELS = list("aaaab" + "bbbac")  # Rows 4, 8 and 9 disagree with their cluster's majority.
 
 
-def test_doubt_capture_counts_the_disagreeing_points_among_the_least_confident():
+def test_error_recall_counts_the_disagreeing_points_among_the_least_confident():
     confidence = [0.2, 0.9, 0.91, 0.92, 0.1, 0.93, 0.94, 0.95, 0.3, 0.99]
-    assert doubt_capture(confidence, CLUSTERS, LABELS) == pytest.approx(1 / 3)
-    assert doubt_capture(confidence, CLUSTERS, LABELS, share=0.3) == pytest.approx(2 / 3)
+    assert error_recall(confidence, CLUSTERS, LABELS) == pytest.approx(1 / 3)
+    assert error_recall(confidence, CLUSTERS, LABELS, share=0.3) == pytest.approx(2 / 3)
 
 
 def test_tied_confidence_scores_chance_whatever_the_order_of_rows():
     for step in (1, -1):
-        assert doubt_capture(np.ones(10), CLUSTERS[::step], LABELS[::step]) == pytest.approx(0.2)
+        assert error_recall(np.ones(10), CLUSTERS[::step], LABELS[::step]) == pytest.approx(0.2)
 
 
 def test_pure_clusters_leave_nothing_to_capture():
-    assert np.isnan(doubt_capture(np.arange(10), CLUSTERS, CLUSTERS))
+    assert np.isnan(error_recall(np.arange(10), CLUSTERS, CLUSTERS))
 
 
-def test_doubt_capture_refuses_missing_confidence():
+def test_error_recall_refuses_missing_confidence():
     with pytest.raises(ValueError, match="confidence contains NaN"):
-        doubt_capture(np.full(10, np.nan), CLUSTERS, LABELS)
+        error_recall(np.full(10, np.nan), CLUSTERS, LABELS)
 
 
 def test_seed_agreement_averages_over_pairs_and_ignores_cluster_names():

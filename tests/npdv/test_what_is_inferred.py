@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score, homogeneity_score
 
 from pyro_models import NPDV
 from pyro_models.metrics import knn_accuracy
-from pyro_models.metrics.clusters import doubt_capture
+from pyro_models.metrics.clusters import error_recall
 from pyro_models.npdv import Schedule, presets
 from pyro_models.visualization import MatrixFactorization
 
@@ -64,7 +64,7 @@ def test_probabilities_follow_the_true_posterior_between_overlapping_blobs():
     assert model.n_clusters_ == 2
     ours, true = model.cluster_probabilities_[:, model.labels_[Y[:, 0].argmax()]], expit(4.4 * Y[:, 0])
     assert abs(ours - true).mean() < abs(true.round() - true).mean()
-    assert doubt_capture(model.cluster_probabilities_.max(1), model.labels_, classes) > 0.8
+    assert error_recall(model.cluster_probabilities_.max(1), model.labels_, classes) > 0.8
 
 
 def test_other_resolutions_need_no_refit():

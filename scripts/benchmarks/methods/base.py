@@ -1,4 +1,4 @@
-"""What the benchmark asks of a method, and what it gets back."""
+"""The interface of a benchmarked method, and its output."""
 
 from dataclasses import dataclass
 from importlib import metadata
@@ -20,7 +20,7 @@ class Output:
 
 class Method(Protocol):
     def recipe(self, X: np.ndarray) -> str:
-        """Everything but the data and the seed that decides the output. Equal recipes share results."""
+        """The cache key: the settings and versions that decide the output, given data and seed."""
 
     def warm_up(self, X: np.ndarray) -> None:
         """Import and compile, so that a `fit` of `X` is timed without either."""

@@ -13,7 +13,7 @@ import pyro_models
 from benchmarks.methods.base import Output, versions
 from benchmarks.source_checksum import source_checksum
 
-_NO_PART_IN_A_FIT = {"cli", "metrics", "protovae", "reports"}
+_UNUSED_BY_FIT = {"cli", "metrics", "protovae", "reports"}
 
 
 class Estimator(Protocol):
@@ -48,7 +48,7 @@ class NPDVMethod:
 def model_sources() -> list[Path]:
     package = Path(pyro_models.__file__).parent
     parts = (p for p in sorted(package.iterdir()) if p.suffix == ".py" or (p / "__init__.py").exists())
-    return [Path(__file__), *(part for part in parts if part.name not in _NO_PART_IN_A_FIT)]
+    return [Path(__file__), *(part for part in parts if part.name not in _UNUSED_BY_FIT)]
 
 
 @cache

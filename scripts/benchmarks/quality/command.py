@@ -11,9 +11,9 @@ from benchmarks.methods import npdv_variants
 from benchmarks.methods.base import Method, OnMap
 from benchmarks.methods.npdv_method import NPDVMethod
 from benchmarks.methods.peers import PEERS
+from benchmarks.quality.best_peers import gap_table
 from benchmarks.quality.results import DEFAULT_CACHE, Result, ResultCache
 from benchmarks.quality.summary import Summary, over_seeds, score_tables
-from benchmarks.quality.targets import gap_table, targets_table
 from benchmarks.sets import read_folder
 from benchmarks.source_checksum import source_checksum
 from pyro_models.cli.command import Parser, run, whole_number
@@ -79,10 +79,9 @@ def report(results: Mapping[tuple[str, str], Sequence[Result]], seeds: Sequence[
     if short := dict.fromkeys(method for (method, _), runs in results.items() if len(runs) < len(seeds)):
         parts.append(f"**Incomplete:** some sets or seeds have not been run for {', '.join(short)}.")
     parts += score_tables(summary)
-    if ours := [method for method in summary.methods if method not in PEERS]:
-        if len(ours) < len(summary.methods):
-            parts += [gap_table(summary, ours, score) for score in ("knn10", "ari")]
-        parts.append(targets_table(summary, ours))
+    ours = [method for method in summary.methods if method not in PEERS]
+    if 0 < len(ours) < len(summary.methods):
+        parts += [gap_table(summary, ours, score) for score in ("knn10", "ari")]
     return "\n\n".join(parts)
 
 

@@ -24,5 +24,5 @@ def score(output: Output, data: LabelledSet) -> dict[str, float]:
         scores["ami"] = float(adjusted_mutual_info_score(data.y, output.labels))
         scores["clusters"] = len(np.unique(output.labels))
         if output.confidence is not None:
-            scores["doubt"] = clusters.doubt_capture(output.confidence, output.labels, data.y)
+            scores["error_recall"] = clusters.error_recall(output.confidence, output.labels, data.y)
     return scores

@@ -21,7 +21,7 @@ SCORES = {
     "ami": ("Adjusted mutual information", ".3f"),
     "clusters": ("Number of clusters", ".1f"),
     "agreement": ("Agreement between seeds (ARI)", ".3f"),
-    "doubt": ("Share of the disagreeing points in the least confident fifth", ".3f"),
+    "error_recall": ("Error recall: share of the misassigned points in the least confident fifth", ".3f"),
     "cpu_seconds": ("CPU seconds", ".1f"),
     "wall_seconds": ("Wall-clock seconds", ".1f"),
 }
@@ -55,7 +55,7 @@ class Summary:
         return np.array([self.cells.get((method, name), {}).get(score, math.nan) for name in self.sets])
 
     def mean(self, score: str, method: str) -> float:
-        """NaN if a set has not been run. A set where the score is undefined (nothing to doubt) is skipped."""
+        """NaN if a set has not been run. A set where the score is undefined is skipped."""
         if any(score not in self.cells.get((method, name), {}) for name in self.sets):
             return math.nan
         return float(pd.Series(self.by_set(score, method)).mean())

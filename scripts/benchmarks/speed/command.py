@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks import generated
 from benchmarks.markdown import MISSING, table
 from benchmarks.sets import LabelledSet
-from benchmarks.speed import runs as speed_runs
+from benchmarks.speed import timed_fits
 from pyro_models.cli.command import Parser, run, whole_number
 from pyro_models.cli.output_folder import check_writable
 from pyro_models.errors import InputError
@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(description="Time whole fits, after a warm-up. A Markdown table goes to standard output.")
     parser.add_argument("data", choices=["mnist", "generated"], help="generated: 20 classes in 50 columns")
     parser.add_argument("--rows", nargs="+", type=whole_number(100), default=[10_000], metavar="N")
-    methods = list(speed_runs.METHODS)
+    methods = list(timed_fits.METHODS)
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods, help="default: all")
     parser.add_argument("--seeds", nargs="+", type=whole_number(0), default=[0], metavar="N")
     parser.add_argument(
@@ -44,19 +44,19 @@ def benchmark(args: argparse.Namespace) -> None:
         check_writable(args.maps)
     for library in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
         os.environ[f"{library}_NUM_THREADS"] = str(args.threads)  # For the timed processes.
-    machine, lines = speed_runs.Machine(args.threads, args.device), []
+    machine, lines = timed_fits.Machine(args.threads, args.device), []
     with ExitStack() as stack:
-        workers = {method: stack.enter_context(speed_runs.worker()) for method in args.methods}
+        workers = {method: stack.enter_context(timed_fits.worker()) for method in args.methods}
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         for count in sorted(set(args.rows)):
             data = read(args.data, count)
             np.save(path := folder / f"{count}.npy", data.X)
-            timings: dict[str, list[speed_runs.Timing]] = {method: [] for method in workers}
-            # The methods take turns, so that a busy spell slows them alike.
+            timings: dict[str, list[timed_fits.Timing]] = {method: [] for method in workers}
+            # The methods take turns, so that other load on the machine slows them equally.
             for seed, (method, worker) in product(args.seeds, workers.items()):
                 if method in args.once and timings[method]:
                     continue
-                timings[method].append(worker.submit(speed_runs.timed, method, path, seed, machine).result())
+                timings[method].append(worker.submit(timed_fits.timed, method, path, seed, machine).result())
                 figures = summary(timings[method][-1:], data.y)
                 print(count, method, f"seed {seed}:", *figures, file=sys.stderr, flush=True)
             for method, runs in timings.items():
@@ -77,7 +77,7 @@ def read(name: str, count: int) -> LabelledSet:
     return LabelledSet(name, np.asarray(data.features), np.asarray(data.labels))
 
 
-def summary(timings: Sequence[speed_runs.Timing], truth: np.ndarray) -> list[str]:
+def summary(timings: Sequence[timed_fits.Timing], truth: np.ndarray) -> list[str]:
     from sklearn.metrics import adjusted_rand_score
 
     from pyro_models.metrics.maps import knn_accuracy
@@ -95,7 +95,7 @@ def summary(timings: Sequence[speed_runs.Timing], truth: np.ndarray) -> list[str
     return [format(np.mean(values), style) if values else MISSING for values, style in figures]
 
 
-def draw(timing: speed_runs.Timing, data: LabelledSet, path: Path) -> None:
+def draw(timing: timed_fits.Timing, data: LabelledSet, path: Path) -> None:
     """Coloured by the method's clusters, or else by the true classes."""
     from pyro_models.reports.npdv.maps import map_figure
 

@@ -34,7 +34,7 @@ def no_training(monkeypatch):
     monkeypatch.setattr(TrainingPlan, "advance", fail)
 
 
-def test_the_demo_meets_its_targets(demo):
+def test_the_demo_maps_and_clusters_the_digits(demo):
     scores = json.loads((demo[0] / "metrics.json").read_text())
     assert scores["knn_accuracy"] >= 0.98
     assert 9 <= scores["n_clusters"] <= 15

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from benchmarks.speed import protovae_speed
+from benchmarks.speed import protovae_step
 from benchmarks.speed.protovae_plain import PlainStep
 from pyro_models import protovae
 from pyro_models.data.images.arrays import ArrayImages
@@ -55,7 +55,7 @@ def test_pairs_are_embedded_alike_where_images_are_cropped_or_padded(shape, deco
 
 
 def test_the_benchmark_prints_a_row_for_each_step(capsys):
-    assert protovae_speed.main(["--size", "tiny", "--device", "cpu", "--rounds", "1"]) == 0
+    assert protovae_step.main(["--size", "tiny", "--device", "cpu", "--rounds", "1"]) == 0
     lines = [line.split("|")[1:-1] for line in capsys.readouterr().out.splitlines() if line.startswith("|")]
     rows = {cells[0].strip(): cells for cells in lines[2:]}
     assert list(rows) == ["plain", "plain, channels last", "tuned"]
@@ -67,5 +67,5 @@ def test_the_benchmark_prints_a_row_for_each_step(capsys):
 @pytest.mark.cuda
 @pytest.mark.usefixtures("cuda")
 def test_the_benchmark_adds_rows_on_cuda(capsys):
-    assert protovae_speed.main(["--size", "tiny", "--device", "cuda", "--rounds", "1"]) == 0
+    assert protovae_step.main(["--size", "tiny", "--device", "cuda", "--rounds", "1"]) == 0
     assert "bf16, graph" in capsys.readouterr().out

@@ -138,7 +138,7 @@ def _report(args: argparse.Namespace) -> None:
         for name, options in extra.items():
             steps[name], executed[name] = work.tuned(options), executed["tuned"]
             seconds_each(steps[name], device, 0)
-        # The rows take turns, so that a busy spell slows them alike.
+        # The rows take turns, so that other load on the machine slows them equally.
         rounds = [
             {name: seconds_each(step, device, 0 if tiny else 1) for name, step in steps.items()}
             for _ in range(args.rounds)

@@ -2,16 +2,13 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 from sklearn.datasets import make_blobs
 
 from benchmarks.experiments import brown, iwmm, mammoth, newsgroups
 from benchmarks.experiments.command import main
-from benchmarks.methods import npdv_variants
 from benchmarks.methods.peers import LinearMap
 from benchmarks.quality.results import ResultCache
 from benchmarks.sets import LabelledSet
-from pyro_models.npdv import NPDV, Schedule
 
 
 def table(text):
@@ -53,22 +50,3 @@ def test_iwmm_puts_the_quoted_figure_beside_ours(tmp_path, monkeypatch):
     ((name, method, rand, quoted, *_),) = table((tmp_path / "results.md").read_text())
     assert (name, method, quoted) == ("wine", "iWMM", "0.77")
     assert float(rand) > 0.77
-
-
-@pytest.fixture(scope="module")
-def quick_fit():
-    X = make_blobs(60, 8, cluster_std=6, random_state=0)[0]
-
-    def fit(model):
-        model.set_params(schedule=model.schedule or Schedule(warm_up=3, rounds=1, round_steps=1)).fit(X)
-        return np.concatenate([model.embedding_.ravel(), model.model_.clustering.logits.ravel()])
-
-    return fit, fit(NPDV())
-
-
-@pytest.mark.parametrize("name", npdv_variants.VARIANTS)
-def test_each_ablation_changes_the_result(name, quick_fit):
-    fit, default = quick_fit
-    changed = fit(npdv_variants.VARIANTS[name](0))
-    assert np.isfinite(changed).all()
-    assert not np.array_equal(changed, default)

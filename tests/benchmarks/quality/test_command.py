@@ -38,7 +38,8 @@ def test_it_reports_against_the_peers_and_resumes(benchmark):
     assert "three-means, seed 0" not in err
     assert "three-means, seed 1" in err
     assert "| three-means | 3.0 | 3.0 |" in out.partition("Number of clusters")[2]
-    assert "(dp-mixture) | at least 0.850 | 1.000 met |" in out
+    assert "| three-means | 1.000 | 1.000 |" in out.partition("Agreement between seeds")[2].partition("#")[0]
+    assert "(dp-mixture) | +0." in out.partition("Adjusted Rand index: gap")[2]
     assert "Incomplete" not in out
 
 

@@ -4,8 +4,7 @@ import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks import generated
-from benchmarks.speed import command as speed_command
-from benchmarks.speed import runs
+from benchmarks.speed import command, timed_fits
 
 
 def test_the_generated_classes_can_be_told_apart():
@@ -17,16 +16,16 @@ def test_the_generated_classes_can_be_told_apart():
 def test_the_table_has_a_row_for_each_size_and_method(monkeypatch, capsys, tmp_path):
     def by_truth(X, seed, machine):
         y = generated.warped_classes(len(X)).y
-        return runs.Output(np.column_stack([y, X[:, 0] / 1e3]), y)
+        return timed_fits.Output(np.column_stack([y, X[:, 0] / 1e3]), y)
 
     def blind(X, seed, machine):
-        return runs.Output(np.random.default_rng(seed).random((len(X), 2)))
+        return timed_fits.Output(np.random.default_rng(seed).random((len(X), 2)))
 
-    monkeypatch.setattr(runs, "METHODS", {"truth": by_truth, "blind": blind})
-    monkeypatch.setattr(runs, "worker", lambda: ThreadPoolExecutor(1))
-    monkeypatch.setattr(speed_command.os, "environ", {})
+    monkeypatch.setattr(timed_fits, "METHODS", {"truth": by_truth, "blind": blind})
+    monkeypatch.setattr(timed_fits, "worker", lambda: ThreadPoolExecutor(1))
+    monkeypatch.setattr(command.os, "environ", {})
     options = ["generated", "--rows", "3000", "1500", "--seeds", "0", "1", "--once", "blind", "--maps"]
-    assert speed_command.main([*options, str(tmp_path)]) == 0
+    assert command.main([*options, str(tmp_path)]) == 0
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in capsys.readouterr().out.splitlines()]
     header, _, *rows = [row for row in rows if row]
     found = [dict(zip(header, row, strict=True)) for row in rows]

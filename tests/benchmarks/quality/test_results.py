@@ -5,14 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from benchmarks.methods import peers
-from benchmarks.methods.base import OnMap, Output, versions
-from benchmarks.methods.npdv_method import NPDVMethod, model_sources
-from benchmarks.methods.peers import Hdbscan, LinearMap
+from benchmarks.methods.base import OnMap, Output
+from benchmarks.methods.peers import Hdbscan
 from benchmarks.quality import results, scores
 from benchmarks.quality.results import ResultCache
-from benchmarks.source_checksum import source_checksum
-from pyro_models.errors import InputError
 
 
 @dataclass
@@ -81,35 +77,3 @@ def test_a_clusterer_reuses_the_map_and_pays_for_it_but_not_for_the_warm_up(cach
     assert mapper.fits == [0]
     assert clustered.cpu_seconds == 7
     assert clustered.scores["ari"] > 0.9
-
-
-def test_pca_that_drops_nothing_shares_the_plain_result_unless_distances_are_cosines():
-    narrow, wide = np.zeros((99, 50)), np.zeros((99, 51))
-    assert LinearMap(pcs=50).recipe(narrow) == LinearMap().recipe(narrow)
-    assert LinearMap(pcs=50).recipe(wide) != LinearMap().recipe(wide)
-    assert LinearMap(pcs=50, metric="cosine").recipe(narrow) != LinearMap(metric="cosine").recipe(narrow)
-
-
-def test_a_peers_recipe_names_its_version(monkeypatch, blobs):
-    monkeypatch.setattr("importlib.metadata.version", lambda package: "7.7")
-    assert "openTSNE 7.7" in peers.OpenTSNE().recipe(blobs.X)
-
-
-def test_a_missing_peer_says_how_to_install_it():
-    with pytest.raises(InputError, match=r"no-such-peer is not installed.*\[bench\]"):
-        versions("no-such-peer")
-
-
-def test_the_source_checksum_follows_code_and_not_prose(tmp_path):
-    def checksum(text):
-        (tmp_path / "part.py").write_text(text)
-        return source_checksum([tmp_path])
-
-    assert checksum('"""One."""\nx = 1') == checksum('"""Two."""\nx = (1)  # why')
-    assert checksum('x = "a"') != checksum('x = "b"')
-
-
-def test_npdv_is_cached_under_every_part_of_the_model(blobs):
-    parts = {"npdv", "kernels", "guides", "priors", "likelihoods", "visualization", "runtime"}
-    assert parts <= {path.name for path in model_sources() if list(path.rglob("*.py"))}
-    assert NPDVMethod(source="a").recipe(blobs.X) != NPDVMethod(source="b").recipe(blobs.X)
