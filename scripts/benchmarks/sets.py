@@ -14,17 +14,23 @@ from pyro_models.errors import InputError
 
 @dataclass(frozen=True)
 class LabelledSet:
-    """Methods see only `X`, (N, D) float32. `y`, (N,), is for scoring."""
+    """Methods see only `X`, (N, D) float32. `y`, (N,), is for scoring; -1 marks noise."""
 
     name: str
     X: np.ndarray
     y: np.ndarray
+
+    @property
+    def scored(self) -> np.ndarray:
+        """(N,) False for noise: methods are given those rows, but no score counts them."""
+        return np.asarray(self.y != -1)
 
     @cached_property
     def checksum(self) -> str:
         digest = hashlib.sha256(f"{self.X.shape} {self.X.dtype}".encode())
         digest.update(self.X.tobytes())
         digest.update(np.unique(self.y, return_inverse=True)[1].astype(np.int64).tobytes())
+        digest.update(np.flatnonzero(~self.scored).tobytes())
         return digest.hexdigest()
 
 
@@ -38,7 +44,10 @@ def read_set(path: Path) -> LabelledSet:
         raise InputError(f"{path}: X must be (N, D) and y (N,), not {X.shape} and {y.shape}")
     if not np.isfinite(X).all():
         raise InputError(f"{path}: X has missing or infinite values")
-    return LabelledSet(path.stem, X, y)
+    data = LabelledSet(path.stem, X, y)
+    if not data.scored.any():
+        raise InputError(f"{path}: every label is -1, which marks noise, so there is nothing to score")
+    return data
 
 
 def read_folder(folder: Path, names: Sequence[str] | None = None) -> list[LabelledSet]:

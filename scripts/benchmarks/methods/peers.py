@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, ClassVar
 
@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.cluster import HDBSCAN
 from sklearn.decomposition import PCA
 from sklearn.mixture import BayesianGaussianMixture
-from sklearn.neighbors import kneighbors_graph
+from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
 from benchmarks.methods.base import Method, OnMap, Output, versions
 
@@ -137,14 +137,59 @@ class Leiden(Peer):
 
 @dataclass(frozen=True)
 class Hdbscan(Peer):
-    """Clusters hold at least `min_share` of the points, and five. Noise counts as one cluster."""
+    """Clusters hold at least `min_share` of the points, and at least `min_size`.
+
+    Noise counts as one cluster, unless `assign_noise` gives each noise point its nearest cluster.
+    """
 
     min_share: float = 0.01
+    min_size: int = 5
+    assign_noise: bool = False
 
     def run(self, X: np.ndarray, seed: int) -> Output:
-        size = max(5, round(self.min_share * len(X)))
+        size = max(self.min_size, round(self.min_share * len(X)))
         model = HDBSCAN(min_cluster_size=size, metric=self.metric, copy=True).fit(X)
-        return Output(labels=model.labels_, confidence=model.probabilities_)
+        labels = without_noise(model.labels_, X, self.metric) if self.assign_noise else model.labels_
+        return Output(labels=labels, confidence=model.probabilities_)
+
+
+@dataclass(frozen=True)
+class Evoc(Peer):
+    """EVoC at its defaults. It always uses cosine distances; `metric` finds a noise point's cluster."""
+
+    metric: str = "cosine"
+    packages = ("evoc",)
+
+    def run(self, X: np.ndarray, seed: int) -> Output:
+        from evoc import EVoC
+
+        model = EVoC(random_state=seed).fit(X)
+        labels = without_noise(model.labels_, X, self.metric)
+        return Output(labels=labels, confidence=model.membership_strengths_)
+
+
+@dataclass(frozen=True)
+class BERTopicRecipe(Umap):
+    """BERTopic's clustering step: UMAP to five dimensions, then HDBSCAN. It gives no map."""
+
+    metric: str = "cosine"
+    n_components: int = 5
+    neighbours: int = 15
+    min_dist: float = 0.0
+    clusterer: Hdbscan = field(default_factory=lambda: Hdbscan(min_share=0, min_size=10, assign_noise=True))
+
+    def run(self, X: np.ndarray, seed: int, **options: Any) -> Output:
+        reduced = super().run(X, seed, n_neighbors=self.neighbours, min_dist=self.min_dist, **options)
+        return self.clusterer.run(np.asarray(reduced.embedding), seed)
+
+
+def without_noise(labels: np.ndarray, X: np.ndarray, metric: str) -> np.ndarray:
+    """Give each point labelled -1 the cluster of its nearest clustered point. All noise is one cluster."""
+    noise, assigned = labels < 0, labels.clip(min=0)
+    if noise.any() and not noise.all():
+        nearest = NearestNeighbors(n_neighbors=1, metric=metric).fit(X[~noise]).kneighbors(X[noise])[1]
+        assigned[noise] = labels[~noise][nearest[:, 0]]
+    return assigned
 
 
 @dataclass(frozen=True)
@@ -175,4 +220,7 @@ PEERS: dict[str, Method | OnMap] = {
     "umap-pca-hdbscan": OnMap(Umap(pcs=50), Hdbscan()),
     "umap-pca-cosine-hdbscan": OnMap(Umap(pcs=50, metric="cosine"), Hdbscan()),
     "dp-mixture": DPMixture(pcs=20),
+    "hdbscan": Hdbscan(min_size=10, assign_noise=True),
+    "evoc": Evoc(),
+    "bertopic": BERTopicRecipe(),
 }

@@ -14,7 +14,7 @@ from benchmarks.methods.peers import PEERS
 from benchmarks.quality.best_peers import gap_table
 from benchmarks.quality.results import DEFAULT_CACHE, Result, ResultCache
 from benchmarks.quality.summary import Summary, over_seeds, score_tables
-from benchmarks.sets import read_folder
+from benchmarks.sets import LabelledSet, read_folder
 from benchmarks.source_checksum import source_checksum
 from pyro_models.cli.command import Parser, run, whole_number
 from pyro_models.cli.output_folder import check_writable
@@ -70,11 +70,14 @@ def benchmark(args: argparse.Namespace) -> None:
             print(f"{data.name}, {name}, seed {seed}: {_progress(result)}", file=sys.stderr, flush=True)
         if result:
             results[name, data.name].append(result)
-    print(report(results, seeds))
+    print(report(results, sets, seeds))
 
 
-def report(results: Mapping[tuple[str, str], Sequence[Result]], seeds: Sequence[int]) -> str:
-    summary = Summary({cell: over_seeds(runs) for cell, runs in results.items()})
+def report(
+    results: Mapping[tuple[str, str], Sequence[Result]], sets: Sequence[LabelledSet], seeds: Sequence[int]
+) -> str:
+    scored = {data.name: data.scored for data in sets}
+    summary = Summary({cell: over_seeds(runs, scored[cell[1]]) for cell, runs in results.items()})
     parts = [f"Means over seeds {', '.join(map(str, seeds))}. Labels serve for scoring only."]
     if short := dict.fromkeys(method for (method, _), runs in results.items() if len(runs) < len(seeds)):
         parts.append(f"**Incomplete:** some sets or seeds have not been run for {', '.join(short)}.")

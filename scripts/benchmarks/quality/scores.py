@@ -13,16 +13,21 @@ NEIGHBOURS = (10, 20, 30)
 
 
 def score(output: Output, data: LabelledSet) -> dict[str, float]:
+    """Rows labelled as noise are left out, except that `clusters` counts every cluster found."""
     scores: dict[str, float] = {}
+    rows = data.scored
+    y = data.y[rows]
     if output.embedding is not None:
-        scores |= {f"knn{k}": maps.knn_accuracy(output.embedding, data.y, k) for k in NEIGHBOURS}
-        scores["trustworthiness"] = maps.trustworthiness(data.X, output.embedding)
-        scores["triplets"] = maps.triplet_accuracy(data.X, output.embedding)
+        X, embedding = data.X[rows], output.embedding[rows]
+        scores |= {f"knn{k}": maps.knn_accuracy(embedding, y, k) for k in NEIGHBOURS}
+        scores["trustworthiness"] = maps.trustworthiness(X, embedding)
+        scores["triplets"] = maps.triplet_accuracy(X, embedding)
     if output.labels is not None:
-        scores["rand"] = float(rand_score(data.y, output.labels))
-        scores["ari"] = float(adjusted_rand_score(data.y, output.labels))
-        scores["ami"] = float(adjusted_mutual_info_score(data.y, output.labels))
+        labels = output.labels[rows]
+        scores["rand"] = float(rand_score(y, labels))
+        scores["ari"] = float(adjusted_rand_score(y, labels))
+        scores["ami"] = float(adjusted_mutual_info_score(y, labels))
         scores["clusters"] = len(np.unique(output.labels))
         if output.confidence is not None:
-            scores["error_recall"] = clusters.error_recall(output.confidence, output.labels, data.y)
+            scores["error_recall"] = clusters.error_recall(output.confidence[rows], labels, y)
     return scores

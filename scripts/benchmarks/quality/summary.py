@@ -27,11 +27,11 @@ SCORES = {
 }
 
 
-def over_seeds(results: Sequence[Result]) -> dict[str, float]:
-    """The mean of each score that the results have, and their clusterings' agreement."""
+def over_seeds(results: Sequence[Result], scored: np.ndarray) -> dict[str, float]:
+    """The mean of each score that the results have, and their clusterings' agreement on `scored` rows."""
     rows = [{**r.scores, "cpu_seconds": r.cpu_seconds, "wall_seconds": r.wall_seconds} for r in results]
     means: dict[str, float] = pd.DataFrame(rows).mean().to_dict()
-    labelings = [r.output.labels for r in results if r.output.labels is not None]
+    labelings = [r.output.labels[scored] for r in results if r.output.labels is not None]
     if len(labelings) > 1:
         means["agreement"] = seed_agreement(labelings)
     return means

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.cluster import KMeans
@@ -56,3 +58,14 @@ def test_bad_sets_fail_in_one_line(benchmark, tmp_path):
     assert "X must be (N, D) and y (N,)" in benchmark("--sets short")[2]
     np.savez(tmp_path / "sets" / "unlabelled.npz", X=np.zeros((4, 2)))
     assert "is not an .npz file with" in benchmark("--sets unlabelled")[2]
+    np.savez(tmp_path / "sets" / "noise.npz", X=np.zeros((4, 2)), y=np.full(4, -1))
+    assert "nothing to score" in benchmark("--sets noise")[2]
+
+
+def test_noise_rows_are_not_scored_and_a_clusterer_gets_no_map_scores(benchmark, tmp_path, blobs):
+    write_set(replace(blobs, y=np.where(np.arange(90) % 4, blobs.y, -1)), tmp_path / "sets")
+    out = benchmark("--methods variants hdbscan --seeds 0")[1]
+    tables = {table.partition(" |")[0]: table for table in out.split("### ")}
+    assert "| hdbscan | 1.000 | 1.000 |" in tables["Adjusted Rand index"]
+    assert "| three-means | 1.000 | 1.000 |" in tables["10-NN accuracy in the map"]
+    assert "hdbscan" not in tables["10-NN accuracy in the map"]

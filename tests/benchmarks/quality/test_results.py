@@ -77,3 +77,8 @@ def test_a_clusterer_reuses_the_map_and_pays_for_it_but_not_for_the_warm_up(cach
     assert mapper.fits == [0]
     assert clustered.cpu_seconds == 7
     assert clustered.scores["ari"] > 0.9
+
+
+def test_a_class_renamed_to_noise_is_not_served_from_the_cache(cache, blobs):
+    cache.run(FirstColumns(), blobs, 0)
+    assert cache.get(FirstColumns(), replace(blobs, y=blobs.y - 1), 0) is None
