@@ -1,4 +1,4 @@
-"""What a page knows, as one block of text inside it: gzipped JSON in base64. assets/page.js unpacks it."""
+"""Findings as gzipped JSON: in a file of their own, or in base64 inside a page (see assets/page.js)."""
 
 import base64
 import gzip
@@ -15,29 +15,31 @@ import numpy as np
 from pyro_models.errors import InputError
 
 FORMAT = 1
+FINDINGS_FILE = "findings.json.gz"
+_GZIP_MAGIC = b"\x1f\x8b"
 _BLOCK = re.compile(rb'<data id="findings" value="([^"]*)"')
 _WHOLE_TYPES = ("uint8", "uint16", "int32")
 
 
-def pack(kind: str, findings: Mapping[str, Any]) -> str:
-    """Arrays are kept as bytes: in the narrowest type that holds their range."""
+def pack(kind: str, findings: Mapping[str, Any]) -> bytes:
+    """Gzipped JSON. An array is stored as bytes, in the narrowest type that holds its range."""
     text = json.dumps(_plain({"kind": kind, "format": FORMAT, **findings}), separators=(",", ":"))
-    return base64.b64encode(gzip.compress(text.encode(), compresslevel=5, mtime=0)).decode()
+    return gzip.compress(text.encode(), compresslevel=5, mtime=0)
 
 
-def unpack(kind: str, page: Path) -> dict[str, Any]:
-    """The findings of a page on disk."""
-    block = _BLOCK.search(page.read_bytes())
+def unpack(kind: str, path: Path) -> dict[str, Any]:
+    """The findings in a file of `pack`'s bytes, or in a page that embeds them."""
+    content = path.read_bytes()
     try:
-        findings = json.loads(
-            gzip.decompress(base64.b64decode(block[1] if block else b"")), object_hook=_restored
-        )
+        if not content.startswith(_GZIP_MAGIC) and (block := _BLOCK.search(content)):
+            content = base64.b64decode(block[1])
+        findings = json.loads(gzip.decompress(content), object_hook=_restored)
     except (OSError, EOFError, ValueError, zlib.error):
         findings = None
     if not isinstance(findings, dict) or findings.get("kind") != kind:
-        raise InputError(f"{page} is damaged, or is not the report of a fit of {kind}")
+        raise InputError(f"{path} is damaged, or is not the report of a fit of {kind}")
     if findings.get("format") != FORMAT:
-        raise InputError(f"{page} was written by a later release; upgrade pyro-npdv")
+        raise InputError(f"{path} was written by a later release; upgrade pyro-npdv")
     return findings
 
 

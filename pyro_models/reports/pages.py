@@ -1,5 +1,6 @@
 """One HTML file from a template in assets/, with its scripts, styles and data inlined."""
 
+import base64
 import platform
 from collections.abc import Mapping
 from importlib import metadata, resources
@@ -28,7 +29,7 @@ def write_page(path: Path, kind: str, findings: Mapping[str, Any], **context: An
         context,
         asset=lambda name: _source(__package__, f"assets/{name}"),
         plotly=_source("plotly", "package_data/plotly.min.js"),
-        findings=pack(kind, findings),
+        findings=base64.b64encode(pack(kind, findings)).decode(),
         versions=versions(),
     )
     path.write_text(page, encoding="utf-8", errors="backslashreplace")

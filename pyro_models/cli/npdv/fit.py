@@ -24,11 +24,13 @@ from pyro_models.data.dataset import Dataset
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV, Schedule, presets
 from pyro_models.reports.npdv.answers import counted_clusters
+from pyro_models.reports.npdv.findings import findings, write_findings
 from pyro_models.reports.npdv.maps import map_figure
-from pyro_models.reports.npdv.page import write_report
+from pyro_models.reports.npdv.page import write_fit_page
 from pyro_models.reports.npdv.pictures import PicturedDataset
 from pyro_models.reports.npdv.scores import fit_scores
 from pyro_models.reports.npdv.tables import cluster_names, clusters_table, points_table
+from pyro_models.reports.packing import FINDINGS_FILE
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.distributed import writes
@@ -80,7 +82,7 @@ def report(out: Path, data: Dataset, model: NPDV, run: dict[str, Any]) -> None:
 
 
 def build_model(args: argparse.Namespace) -> NPDV:
-    """The readers have already put the columns on one scale, and said so."""
+    """The model that the options describe. It does not standardise, since the readers already have."""
     options = {role: build_part(role, getattr(args, role)) for role in NAMES if getattr(args, role)}
     sizes = {name: getattr(args, name) for name in ("n_components", "max_clusters", "latent_dim")}
     options |= {name: value for name, value in sizes.items() if value}
@@ -111,7 +113,9 @@ def write_results(
         pictures = data.pictures if isinstance(data, PicturedDataset) else None
         figure = map_figure(model.embedding_, model.labels_, cluster_names(clusters), title, pictures)
         figure.savefig(folder / "map.png")
-    write_report(folder / "report.html", data, model, scores)
+    found = findings(data, model)
+    write_findings(folder / FINDINGS_FILE, found)
+    write_fit_page(folder / "report.html", data, model, scores, found)
     save_model(folder / "model", model, data.featurizer)
 
 

@@ -12,7 +12,7 @@ from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
 from pyro_models.reports import spreadsheets
 from pyro_models.reports.npdv.answers import counted_clusters
-from pyro_models.reports.npdv.diagnostics import fit_notes, fit_settings, fit_warnings, late_change
+from pyro_models.reports.npdv.diagnostics import fit_notes, fit_settings, late_change
 from pyro_models.reports.npdv.findings import findings
 from pyro_models.reports.npdv.maps import RAMP, palette
 from pyro_models.reports.npdv.scores import fit_scores
@@ -35,8 +35,11 @@ def write_report(
 ) -> None:
     """Write the interactive page of a fit, as one HTML file that works offline.
 
-    data: the rows that `model` was fitted to.
-    scores: figures as in metrics.json. By default they are computed.
+    Args:
+        path: The file to write.
+        data: The N rows that `model` was fitted to, in the same order.
+        model: A fitted NPDV.
+        scores: Scores by name, as in metrics.json. By default they are computed.
     """
     check_is_fitted(model)
     if not isinstance(data, Dataset):
@@ -46,9 +49,15 @@ def write_report(
             f"the data has {len(data):,} rows, but the model was fitted to {len(model.labels_):,}"
         )
     scores = fit_scores(data, model) if scores is None else scores
-    counts, messages = model.n_clusters_posterior(), fit_warnings(model)
-    found = findings(data, model) | {
-        "warnings": messages,
+    write_fit_page(Path(path), data, model, scores, findings(data, model))
+
+
+def write_fit_page(
+    path: Path, data: Dataset, model: NPDV, scores: Mapping[str, Any], found: Mapping[str, Any]
+) -> None:
+    """`write_report` for a caller that already has the scores and the `findings`."""
+    counts = model.n_clusters_posterior()
+    for_charts = {
         "palette": palette(COLOURS),
         "ramp": RAMP,
         "csv": {"formula": spreadsheets.FORMULA, "number": spreadsheets.NUMBER},
@@ -58,16 +67,16 @@ def write_report(
         "history": model.history_,
     }
     write_page(
-        Path(path),
+        path,
         "NPDV",
-        found,
+        {**found, **for_charts},
         title=data.name,
         facts=[
             f"{len(data):,} points",
             counted_clusters(model.n_clusters_),
             f"{model.n_active_dims_} of {len(model.relevance_)} latent dimensions in use",
         ],
-        warnings=messages,
+        warnings=found["warnings"],
         notes=fit_notes(data, model),
         late_change=late_change(model.history_.get("elbo", [])),
         scores={title: shown(scores[key]) for key, title in SCORES.items() if scores.get(key) is not None},

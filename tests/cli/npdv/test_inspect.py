@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -80,6 +81,19 @@ def test_a_saved_model_alone_gives_the_same_numbers(inspect, run):
     assert all(bare[key] == full[key] for key in ("likeliest", "entropy", "position"))
 
 
+@pytest.mark.parametrize("kept", ["findings.json.gz", "report.html"])
+def test_the_findings_file_alone_gives_every_answer_and_so_does_a_page(inspect, run, tmp_path, kept):
+    shutil.copy(run / kept, tmp_path)
+    for question in ([], ["--cluster", 1], ["--point", 0], ["--uncertain", 5]):
+        assert inspect(*question, "--json", folder=tmp_path) == inspect(*question, "--json")
+
+
+def test_the_page_is_not_read_beside_a_findings_file(inspect, run, tmp_path):
+    shutil.copy(run / "findings.json.gz", tmp_path)
+    (tmp_path / "report.html").write_text("<p>Edited</p>")
+    assert inspect("--point", 0, "--json", folder=tmp_path)["text"] == ODD
+
+
 def test_it_answers_without_importing_torch(run):
     code = "import sys; from pyro_models.cli.npdv import main; sys.exit(main() or 'torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, "inspect", run], check=True, capture_output=True)
@@ -88,7 +102,10 @@ def test_it_answers_without_importing_torch(run):
 def test_mistakes_take_one_line(run, tmp_path, capsys):
     (cut := tmp_path / "cut").mkdir()
     (cut / "report.html").write_bytes((run / "report.html").read_bytes().replace(b"H4sI", b"H4s", 1))
+    (short := tmp_path / "short").mkdir()
+    (short / "findings.json.gz").write_bytes((run / "findings.json.gz").read_bytes()[:200])
     for options, message in [
+        ([short], "findings.json.gz is damaged"),
         ([run, "--cluster", 99], "there is no cluster 99"),
         ([run, "--point", "nobody"], "no point has the id 'nobody'"),
         ([tmp_path / "absent"], "does not exist"),

@@ -1,3 +1,4 @@
+import base64
 from dataclasses import replace
 
 import numpy as np
@@ -19,8 +20,12 @@ def test_findings_survive_the_page_and_other_formats_are_refused(tmp_path, monke
     arrays = [np.array([[0, 255]]), np.array([256]), np.array([-1, 70_000]), np.array([0.5, np.nan])]
     arrays.append(np.array([1e100]))
     packed = packing.pack("NPDV", {"arrays": arrays, "text": "caf\udce9 </script>", "score": float("nan")})
-    (page := tmp_path / "report.html").write_text(f'<data id="findings" value="{packed}"></data>')
+    (page := tmp_path / "report.html").write_bytes(
+        b'<data id="findings" value="%s">' % base64.b64encode(packed)
+    )
+    (file := tmp_path / packing.FINDINGS_FILE).write_bytes(packed)
     found = packing.unpack("NPDV", page)
+    np.testing.assert_equal(packing.unpack("NPDV", file), found)
     np.testing.assert_equal(found["arrays"], arrays)
     assert (found["text"], found["score"]) == ("caf\udce9 </script>", None)
     with pytest.raises(InputError, match="not the report of"):

@@ -1,4 +1,4 @@
-"""What `npdv inspect` does. It reads the findings inside report.html, which needs no torch."""
+"""`npdv inspect`. It reads the findings file that the fit wrote, which needs no torch."""
 
 import argparse
 import json
@@ -12,7 +12,7 @@ import numpy as np
 from pyro_models.cli.npdv.inspect import tables
 from pyro_models.errors import InputError
 from pyro_models.reports.npdv.answers import Answer, Answers
-from pyro_models.reports.packing import unpack
+from pyro_models.reports.packing import FINDINGS_FILE, unpack
 
 
 def inspect(args: argparse.Namespace) -> None:
@@ -33,11 +33,12 @@ def inspect(args: argparse.Namespace) -> None:
 
 
 def _findings(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
-    page = folder if folder.is_file() else folder / "report.html"
-    if page.is_file():
-        return unpack("NPDV", page)
+    # The first release wrote no findings file, and kept the same data inside its page.
+    for path in (folder, folder / FINDINGS_FILE, folder / "report.html"):
+        if path.is_file():
+            return unpack("NPDV", path)
     if not any((folder / name).is_file() for name in ("model.json", "model/model.json")):
-        cause = "holds neither a report.html nor a saved model" if folder.exists() else "does not exist"
+        cause = f"holds neither {FINDINGS_FILE} nor a saved model" if folder.exists() else "does not exist"
         raise InputError(f"{folder} {cause}; name the --out of `npdv fit`")
     return _from_model(folder, args)
 
@@ -45,10 +46,11 @@ def _findings(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
 def _from_model(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     from pyro_models.cli.npdv.model_folder import load_model
     from pyro_models.data.dataset import Dataset
-    from pyro_models.reports.npdv.diagnostics import fit_warnings
     from pyro_models.reports.npdv.findings import findings
 
     model = load_model(folder, args)
-    warnings.warn(f"{folder} has no report.html, so ids are row numbers and there are no texts", stacklevel=2)
+    warnings.warn(
+        f"{folder} has no {FINDINGS_FILE}, so ids are row numbers and there are no texts", stacklevel=2
+    )
     rows = Dataset(folder.absolute().name, np.zeros((len(model.labels_), 1)), empty=model.empty_)
-    return findings(rows, model) | {"warnings": fit_warnings(model)}
+    return findings(rows, model)
