@@ -1,11 +1,11 @@
-"""Data sets, file readers and text features. Nothing here knows the models."""
+"""Data sets, file readers and text features. Nothing here imports the models."""
 
 from pyro_models.data.corpora.loaders import load_20newsgroups, load_brown
 from pyro_models.data.dataset import Dataset
-from pyro_models.data.datasets import load_digits, load_fashion_mnist, load_mammoth, load_mnist
 from pyro_models.data.features.embedder import embed_texts
 from pyro_models.data.features.keywords import cluster_keywords
 from pyro_models.data.features.text_features import text_dataset
+from pyro_models.data.numeric_sets import load_digits, load_fashion_mnist, load_mammoth, load_mnist
 from pyro_models.data.readers import read_input
 
 __all__ = [

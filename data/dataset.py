@@ -23,14 +23,20 @@ Matrix: TypeAlias = Any
 class Dataset:
     """Rows to be mapped, in the order of their source, with the names, labels and texts that describe them.
 
-    features: (N, D), dense or CSR, with NaN for a missing cell. A DataFrame also gives ids and names.
-    ids: (N,) names of the rows. None stands for their numbers, from 0.
-    labels: (N,) readable class names, for scoring only. An empty string is a row without a label.
-    empty: (N,) True for a text with no usable word, whose features are all zero.
-    term_counts: (N, len(vocabulary)) CSR word counts, for keywords.
-    featurizer: turns new texts, or the columns of a new file, into the same features.
-    image_shape: (height, width), if each row is a grey picture.
-    notes: what was read, a line each.
+    Args:
+        name: Shown in titles and messages.
+        features: (N, D), dense or sparse, with NaN for a missing cell. A DataFrame also gives `ids` and
+            `feature_names`.
+        ids: (N,) names of the rows. None stands for their numbers, from 0.
+        labels: (N,) class names, for scoring only. An empty string is a row without a label.
+        texts: (N,) the text of each row.
+        feature_names: (D,) names of the columns.
+        empty: (N,) True for a text with no usable word, whose features are all zero.
+        term_counts: (N, V) CSR word counts, for keywords.
+        vocabulary: (V,) the words counted.
+        featurizer: Turns new texts, or the columns of a new file, into the same features.
+        notes: What was read, a line each.
+        image_shape: (height, width), if each row is a grey image.
     """
 
     name: str

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from pyro_models import NPDV, ProtoVAE
-from pyro_models.cli.npdv import main as npdv
+from pyro_models.cli import npdv
 from pyro_models.runtime.storage import FORMAT_VERSION
 from tests.fixtures.outputs import applied, npdv_outputs, protovae_outputs, resumed_npdv, resumed_protovae
 
@@ -45,7 +45,7 @@ def test_a_run_of_the_command_is_applied_and_inspected(folder, name, capsys):
     found = applied(folder, name, folder / "applied.csv")[recorded.columns]
     pd.testing.assert_frame_equal(found, recorded, rtol=1e-3, atol=1e-3)
     capsys.readouterr()
-    assert npdv(["inspect", str(folder / f"run-{name}"), "--json"]) == 0
+    assert npdv.main(["inspect", str(folder / f"run-{name}"), "--json"]) == 0
     sizes = [cluster["size"] for cluster in json.loads(capsys.readouterr().out)["clusters"]]
     assert sizes == np.bincount(pd.read_csv(folder / f"run-{name}/points.csv")["cluster"]).tolist()
 

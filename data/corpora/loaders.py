@@ -26,6 +26,11 @@ def load_brown(unit: str = "sentence", limit: int | None = None, seed: int = 0) 
     """The Brown corpus, labelled by genre. Id "ca01:12" is the twelfth unit of text ca01.
 
     The features are learned from the whole corpus, whatever the limit.
+
+    Args:
+        unit: What a row is: "sentence", "paragraph" or "document".
+        limit: Keep at most this many rows, drawn at random and left in order.
+        seed: Seeds that draw.
     """
     if unit not in BROWN_UNITS:
         raise InputError(f"unit must be one of {', '.join(BROWN_UNITS)}, not {unit!r}")
@@ -46,7 +51,12 @@ def load_brown(unit: str = "sentence", limit: int | None = None, seed: int = 0) 
 
 
 def load_20newsgroups(limit: int | None = None, seed: int = 0) -> Dataset:
-    """The posts of 20 Newsgroups without their headers, which name the group, in six parent classes."""
+    """The posts of 20 Newsgroups without their headers, which name the group, in six parent classes.
+
+    Args:
+        limit: Keep at most this many rows, drawn at random and left in order.
+        seed: Seeds that draw.
+    """
     posts = _read_posts(fetch(NEWSGROUPS))
     ids = sorted(posts)
     data = text_dataset("20newsgroups", [posts[name] for name in ids])

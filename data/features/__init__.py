@@ -1,1 +1,1 @@
-"""From texts and table columns to rows of numbers, and from clusters back to words."""
+"""Features from texts and table columns, and keywords for clusters."""

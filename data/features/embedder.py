@@ -65,7 +65,13 @@ class Embedder:
 def embed_texts(data: Dataset, name: str, device: str = "cpu") -> Dataset:
     """`data` with its texts as the unit vectors of a pretrained sentence-transformers model.
 
-    `name` is a model on the Hugging Face Hub, or its folder. The word counts stay, for the keywords.
+    Args:
+        data: A data set that has `texts`.
+        name: A model on the Hugging Face Hub, or its folder.
+        device: Where the model runs.
+
+    Returns:
+        A copy whose features are the (N, D) embeddings. The word counts stay, for keywords.
     """
     if data.texts is None:
         raise InputError(f"an embedder needs texts, and {data.name} is read as numbers; see --text-column")
@@ -89,7 +95,7 @@ def _encode(name: str, device: str, texts: list[str]) -> NDArray[np.float32]:
 
 @contextmanager
 def _outside_the_checkout() -> Iterator[None]:
-    """Python started in this project's folder would hand transformers our kernels/ for its own package."""
+    """Hide the checkout from sys.path, or transformers would import our kernels/ as its `kernels`."""
     checkout, before = Path(__file__).resolve().parents[2], list(sys.path)
     sys.path[:] = [entry for entry in before if Path(entry).resolve() != checkout]
     try:

@@ -16,11 +16,17 @@ PRIOR_WEIGHT = 0.1
 def cluster_keywords(
     term_counts: Matrix, vocabulary: Sequence[str], labels: ArrayLike, count: int = 10
 ) -> list[list[str]]:
-    """For each cluster 0..K-1, up to `count` words, the most telling first.
+    """For each cluster 0..K-1, up to `count` words, the most distinctive first.
 
     The score is the z-score of a word's log-odds in the cluster against the rest, under a Dirichlet
     prior shaped like the whole corpus (Monroe, Colaresi and Quinn 2008). A word counts once per text,
     so that one long text cannot name a cluster. Rows with a negative label are ignored.
+
+    Args:
+        term_counts: (N, V) word counts, dense or sparse.
+        vocabulary: (V,) the words counted.
+        labels: (N,) each text's cluster.
+        count: The most words for a cluster.
     """
     labels = np.asarray(labels)
     if term_counts.shape != (len(labels), len(vocabulary)):

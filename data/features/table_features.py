@@ -1,4 +1,4 @@
-"""Columns of numbers as features, on scales at which none swamps the others."""
+"""Numeric columns as features, standardised unless they share a unit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

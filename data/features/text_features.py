@@ -62,11 +62,13 @@ def text_dataset(
     documents: NDArray[np.intp] | None = None,
     featurizer: TextFeaturizer | Embedder | None = None,
 ) -> Dataset:
-    """Texts as a `Dataset` whose features are TF-IDF weights or word vectors, chosen by their shape.
+    """Texts as a `Dataset` of TF-IDF weights or word vectors, chosen by the texts' number, length and order.
 
-    texts: a list or a column of strings. None or NaN is an empty text.
-    featurizer: that of an earlier data set, to give these texts the same features.
-    documents: (N,) the document that each text was cut from, if known.
+    Args:
+        name: The data set's name.
+        texts: A list or a column of N strings. None or NaN is an empty text.
+        documents: (N,) the document that each text was cut from, if known.
+        featurizer: That of an earlier data set, to give these texts the same features.
     """
     strings = as_strings(texts)
     counts, vocabulary = _shared_words(strings)

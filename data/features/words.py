@@ -24,7 +24,7 @@ _ADDRESS = re.compile(r"(?:https?://|www\.)[!-~]+|(?<![a-z0-9_.+-])[a-z0-9_.+-]+
 _MARKUP = re.compile(r"</?[a-z][a-z0-9]*(?: [^<>=]{0,40}=[^<>]{0,500})? ?/?>")
 _NEGATION = re.compile(r"(?<![a-z])[a-z]+n['\u2019]t\b")
 
-# Common in narrative and news, silent on the topic, and missing from scikit-learn's list.
+# Common in narrative and news, uninformative about topics, and missing from scikit-learn's list.
 _MORE_STOP_WORDS = """
     said say says saying told asked did does doing just like got gets getting going went came come
     let mrs miss shall yes really quite

@@ -1,4 +1,4 @@
-"""What every source of images offers to training and scoring."""
+"""The interface of an image set, and its grid of ground-truth factors."""
 
 import math
 from abc import ABC, abstractmethod
@@ -22,7 +22,12 @@ Shape = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class FactorGrid:
-    """The true factors of a set that holds every combination once, the last factor changing fastest."""
+    """The true factors of a set that holds every combination once, the last factor changing fastest.
+
+    Args:
+        names: The k factors' names.
+        sizes: The number of classes of each.
+    """
 
     names: tuple[str, ...]
     sizes: tuple[int, ...]
@@ -58,7 +63,11 @@ class FactorGrid:
 
 
 class ImageSet(ABC):
-    """Images of one shape, read a batch at a time. A subclass sets `shape` and writes the two methods."""
+    """Images of one shape, read a batch at a time.
+
+    A subclass sets `shape`, (channels, height, width), and implements `__len__` and `batch`. With a `grid`
+    of ground-truth factors it can also be scored.
+    """
 
     shape: Shape
     description: str = "images"

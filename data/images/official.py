@@ -55,6 +55,9 @@ def load_dsprites(path: str | os.PathLike[str] | None = None) -> ImageSet:
     """dSprites (Matthey et al. 2017): white shapes on black, with five factors.
 
     The file has `imgs` in {0, 1} and `latents_classes`. Its `metadata` is a pickle and is never read.
+
+    Args:
+        path: The file. By default it is looked for in the data folders, and else downloaded.
     """
     file = NpzFile(Path(path or _find(DSPRITES, "*.npz")))
     grid = FactorGrid.from_table(("colour", *sprites.FACTORS), file.read("latents_classes"), str(file.path))
@@ -68,6 +71,9 @@ def load_3dshapes(path: str | os.PathLike[str] | None = None) -> ImageSet:
     """3DShapes (Burgess and Kim 2018): a coloured solid in a room, with six factors.
 
     The file has `images` and `labels`, whose values give the classes by their rank.
+
+    Args:
+        path: The file. By default it is looked for in the data folders, and else downloaded.
     """
     import h5py
 
@@ -94,6 +100,10 @@ def load_mpi3d(
     """MPI3D (Gondal et al. 2019): a robot arm that carries an object, with seven factors.
 
     The file has `images` alone for a whole grid; a subgrid adds `latents_classes`, seven to an image.
+
+    Args:
+        path: The file. By default it is looked for in the data folders, and else downloaded.
+        variant: Which official file to use when there is no `path`.
     """
     if variant not in MPI3D:
         raise InputError(f"variant must be one of {', '.join(MPI3D)}, not {variant!r}")
@@ -111,7 +121,11 @@ def load_mpi3d(
 
 
 def load_celeba(path: str | os.PathLike[str] | None = None) -> ImageSet:
-    """CelebA's aligned faces (Liu et al. 2015), each cut to its central square and shrunk to 64 x 64."""
+    """CelebA's aligned faces (Liu et al. 2015), each cut to its central square and shrunk to 64 x 64.
+
+    Args:
+        path: img_align_celeba.zip or its unpacked folder. By default it is looked for in the data folders.
+    """
     path = Path(path or fetch(CELEBA))
     with picture_files(path) as files:
 

@@ -22,7 +22,13 @@ DARK = 32
 
 
 def read_images(path: str | os.PathLike[str], side: int = 64) -> ImageSet:
-    """Read a folder or zip of pictures, shrunk to at most `side` pixels a side, or an .npy or .npz file."""
+    """Read a folder or zip of pictures, or an .npy or .npz file, as an `ImageSet`.
+
+    Args:
+        path: A folder or zip of pictures; or an .npy or .npz array of shape (N, H, W), (N, H, W, C) or (N,
+            C, H, W).
+        side: Pictures are shrunk to at most this many pixels a side. Arrays keep their size.
+    """
     check_whole("side", side, 1)
     path = Path(path)
     if not path.exists():

@@ -14,7 +14,15 @@ SQUARE, ELLIPSE, HEART = range(3)
 
 
 class Sprites(ImageSet):
-    """Generated sprites: every combination of the given classes, by default dSprites' whole grid."""
+    """Generated sprites: every combination of the given classes, by default dSprites' whole grid.
+
+    Args:
+        shapes: Classes from 0 to 2: square, ellipse, heart.
+        scales: Classes from 0 to 5, smallest first.
+        orientations: Classes from 0 to 39, through a whole turn.
+        xs: Horizontal positions, from 0 to 31.
+        ys: Vertical positions, from 0 to 31.
+    """
 
     shape = (1, 64, 64)
     generated = True

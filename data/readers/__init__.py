@@ -1,4 +1,4 @@
-"""People's own files, as they really save them."""
+"""Readers for a user's own tables, arrays and documents."""
 
 from pyro_models.data.readers.dispatch import read_input
 

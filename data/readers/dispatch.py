@@ -1,4 +1,4 @@
-"""The one way in: pick a reader by the file's extension. Each imports its own libraries."""
+"""`read_input`, which picks a reader by the file's extension. Each reader imports its own libraries."""
 
 import os
 import zipfile
@@ -45,15 +45,23 @@ def read_input(
 ) -> Dataset:
     """Read a table, an array, a text file or a folder of documents, as `npdv fit --input` does.
 
-    The result's `notes` say what was used, and what was set aside and why. A column is given by its name in
-    any case, or by its position from 1.
+    A column is given by its name in any case, or by its position from 1.
 
-    text_column, label_column: the texts to map, and known classes for scoring.
-    columns, ignore_columns: a table's columns to use, whatever they seem to be, and those to leave out.
-    missing: further words or numbers that stand for an empty cell.
-    sheet: the name of a workbook's sheet.
-    limit: keep a random subset of the rows, after the features were fitted to all of them.
-    featurizer: that of an earlier data set, to read this file by the same columns, scaling or words.
+    Args:
+        path: A file or a folder. docs/data.md lists the formats.
+        text_column: The column of texts to map.
+        label_column: The column of known classes, for scoring only.
+        columns: A table's columns to use, whatever they seem to be.
+        ignore_columns: Columns to leave out.
+        missing: Further words or numbers that stand for an empty cell.
+        sheet: The name of a workbook's sheet.
+        limit: Keep a random subset of the rows, after the features were fitted to all of them.
+        seed: Seeds that subset.
+        featurizer: That of an earlier data set, to read this file by the same columns, scaling or words.
+
+    Returns:
+        A `Dataset` with scaled (N, D) features. Its `notes` say what was used, and what was set aside and
+        why.
     """
     text, label, sheet = (None if name is None else str(name) for name in (text_column, label_column, sheet))
     chosen, ignored, codes = map(_as_strings, (columns, ignore_columns, missing))

@@ -1,4 +1,4 @@
-"""How much is read. Sizes are checked from a file's own header, or as it streams in."""
+"""Size limits on input, checked from a file's header or as it streams in."""
 
 from pyro_models.errors import InputError
 

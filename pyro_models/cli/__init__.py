@@ -1,1 +1,1 @@
-"""The commands: the only place where strings become objects."""
+"""The `npdv` and `protovae` commands. Only here are parts looked up by name."""

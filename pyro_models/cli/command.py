@@ -54,14 +54,14 @@ def handler(module: str, function: str) -> Callable[[argparse.Namespace], None]:
     """
 
     def call(args: argparse.Namespace) -> None:
-        speaks = True
+        prints = True
         if "TORCHELASTIC_RUN_ID" in os.environ:  # Otherwise some commands never import torch.
             from pyro_models.runtime.distributed import world_size, writes
 
             if function != "fit" and world_size() > 1:
                 raise InputError("only fit is shared among processes; run this command without torchrun")
-            speaks = writes()
-        with nullcontext() if speaks else _silence():
+            prints = writes()
+        with nullcontext() if prints else _silence():
             getattr(import_module(f"pyro_models.cli.{module}"), function)(args)
 
     return call
@@ -69,12 +69,12 @@ def handler(module: str, function: str) -> Callable[[argparse.Namespace], None]:
 
 @contextmanager
 def _silence() -> Iterator[None]:
-    """An error is still shown, after the block, since the other ranks may not have met it."""
+    """Discard a rank's output. An error still shows after the block, as it may be this rank's alone."""
     with Path(os.devnull).open("w", encoding="utf-8") as sink, redirect_stdout(sink), redirect_stderr(sink):
         yield
 
 
-def _spin_briefly() -> None:
+def _limit_openmp_spinning() -> None:
     """Idle OpenMP threads spin for long by default, which starves the working ones on a busy machine."""
     if "torch" not in sys.modules and "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
@@ -84,7 +84,7 @@ def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     """Call the `handler` that the parser selects, and return the exit status."""
     parser.add_argument("--version", action="version", version=f"pyro-npdv {__version__}")
     args = parser.parse_args(argv)
-    _spin_briefly()
+    _limit_openmp_spinning()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
         try:

@@ -10,7 +10,7 @@ from pyro_models.errors import InputError
 
 
 def model_folder(path: Path) -> Path:
-    """A fit's output folder stands for the model in it."""
+    """The saved model's folder, given either it or the output folder of its fit."""
     return path / "model" if (path / "model" / "model.json").exists() else path
 
 

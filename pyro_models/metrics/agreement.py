@@ -14,9 +14,14 @@ INFORMATIVE_KL = 0.01
 
 
 def udr(codes: Sequence[ArrayLike], latent_kls: Sequence[ArrayLike]) -> Floats:
-    """A score in [0, 1] for each model, which needs no labels: its median agreement with the others.
+    """Unsupervised disentanglement ranking (Duan et al. 2020): each model's median agreement with the rest.
 
-    `codes[m]` (N, d) are model m's codes of the same N examples, and `latent_kls[m]` (d,) its mean KLs.
+    Args:
+        codes: For each of M >= 3 models, its (N, d) codes of the same N examples.
+        latent_kls: For each model, the (d,) mean KL of its latents. Those up to 0.01 are ignored.
+
+    Returns:
+        (M,) scores in [0, 1].
     """
     if len(codes) < 3:
         raise InputError(f"UDR needs at least 3 models, since two always tie; there are {len(codes)}")

@@ -46,7 +46,7 @@ def split(data: Labelled, n_train: int, n_test: int, seed: int) -> tuple[Labelle
 
 
 def mean_gap(scores: Floats) -> float:
-    """The lead of the best latent over the second best, averaged over factors. `scores` is (d, k)."""
+    """The best latent's score minus the second best's, averaged over factors. `scores` is (d, k)."""
     if len(scores) < 2:
         raise InputError("a gap between the two best latents needs at least two latents")
     ranked = np.sort(scores, axis=0)

@@ -19,7 +19,20 @@ Encode = Callable[[Classes], ArrayLike]
 
 @dataclass(frozen=True)
 class ScoringProtocol:
-    """How many points each score uses."""
+    """How many points each score uses.
+
+    Args:
+        name: Recorded with the scores.
+        n_train: Training points for the BetaVAE, FactorVAE, MIG and SAP scores.
+        n_test: Their test points.
+        dci_train: Training points for DCI.
+        dci_test: Its test points.
+        dci_stages: Its boosting stages.
+        infomec_points: Points for InfoMEC.
+        whole_grid: Whether the BetaVAE and FactorVAE scores draw from the whole grid, or from the sampled
+            points.
+        further: Whether to add SAP and InfoMEC, which the paper's tables lack.
+    """
 
     name: str
     n_train: int = 10_000
@@ -29,9 +42,7 @@ class ScoringProtocol:
     dci_stages: int = 100
     infomec_points: int = 10_000
     whole_grid: bool = True
-    """Whether the BetaVAE and FactorVAE scores draw from the whole grid, or from the sampled points."""
     further: bool = True
-    """Whether to add SAP and InfoMEC, which the paper's tables lack."""
 
 
 FULL = ScoringProtocol("full")
@@ -53,9 +64,16 @@ def sample_codes(encode: Encode, sizes: Sequence[int], count: int, seed: int = 0
 def score_encoder(
     encode: Encode, sizes: Sequence[int], protocol: ScoringProtocol = FULL, seed: int = 0
 ) -> dict[str, Any]:
-    """The scores by name, ready for JSON, and under "samples" the counts behind them.
+    """Every disentanglement score of one encoder.
 
-    `sizes` holds the number of classes of each factor.
+    Args:
+        encode: Maps (n, k) factor classes to the (n, d) codes of the observations that have them.
+        sizes: The number of classes of each of the k factors.
+        protocol: `FULL`, `QUICK` or a `ScoringProtocol` of your own.
+        seed: Seeds the random draws.
+
+    Returns:
+        The scores by name, ready for JSON, and under "samples" the counts behind them.
     """
     n_train, n_test = protocol.n_train, protocol.n_test
     points = sample_codes(encode, sizes, n_train + n_test, seed)

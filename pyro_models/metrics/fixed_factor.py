@@ -21,7 +21,15 @@ GROUP_SIZE = 64
 def beta_vae_score(
     codes: ArrayLike, factors: ArrayLike, *, n_train: int = 10_000, n_test: int = 5_000, seed: int = 0
 ) -> float:
-    """How often a linear classifier names the shared factor, from the mean absolute code difference."""
+    """The accuracy of a linear classifier of the fixed factor, from mean absolute code differences.
+
+    Args:
+        codes: (N, d) latent codes, with N > d.
+        factors: (N, k) the class of each ground-truth factor.
+        n_train: Groups of 64 pairs to train the classifier on.
+        n_test: Groups to test it on.
+        seed: Seeds the random draws.
+    """
     codes, factors = labelled(codes, factors)
     if factors.shape[1] == 1:
         return 1.0
@@ -41,9 +49,16 @@ def beta_vae_score(
 def factor_vae_score(
     codes: ArrayLike, factors: ArrayLike, *, n_train: int = 10_000, n_test: int = 5_000, seed: int = 0
 ) -> float:
-    """How often the latent that varies least names the fixed factor (Kim and Mnih 2018).
+    """The accuracy with which the latent of least variance predicts the fixed factor (Kim and Mnih 2018).
 
     Latents with a standard deviation under 0.05 take no part; with none left the score is 0.
+
+    Args:
+        codes: (N, d) latent codes, with N > d.
+        factors: (N, k) the class of each ground-truth factor.
+        n_train: Groups of 64 examples to train the classifier on.
+        n_test: Groups to test it on.
+        seed: Seeds the random draws.
     """
     codes, factors = labelled(codes, factors)
     spread = codes.std(axis=0, ddof=1)
@@ -52,13 +67,13 @@ def factor_vae_score(
     codes = codes[:, active] / spread[active]
     rng = np.random.default_rng(seed)
     fixed = rng.integers(factors.shape[1], size=n_train + n_test)
-    stillest = np.empty_like(fixed)
+    least_varying = np.empty_like(fixed)
     for k, piece in _pieces(fixed):
-        leaders = rng.integers(len(codes), size=(len(piece), 1)).repeat(GROUP_SIZE, axis=1)
-        stillest[piece] = codes[rows_like(leaders, factors[:, k], rng)].var(axis=1).argmin(axis=1)
+        firsts = rng.integers(len(codes), size=(len(piece), 1)).repeat(GROUP_SIZE, axis=1)
+        least_varying[piece] = codes[rows_like(firsts, factors[:, k], rng)].var(axis=1).argmin(axis=1)
     votes = np.zeros((codes.shape[1], factors.shape[1]))
-    np.add.at(votes, (stillest[:n_train], fixed[:n_train]), 1)
-    return float(np.mean(votes.argmax(axis=1)[stillest[n_train:]] == fixed[n_train:]))
+    np.add.at(votes, (least_varying[:n_train], fixed[:n_train]), 1)
+    return float(np.mean(votes.argmax(axis=1)[least_varying[n_train:]] == fixed[n_train:]))
 
 
 def rows_like(rows: Classes, factor: Classes, rng: np.random.Generator) -> Classes:

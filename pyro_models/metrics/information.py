@@ -24,21 +24,34 @@ def information_matrix(codes: ArrayLike, factors: ArrayLike, bins: int = 20) -> 
 
 
 def mig(codes: ArrayLike, factors: ArrayLike) -> float:
-    """The mutual information gap: how much more the best latent tells of a factor than the second best."""
+    """The mutual information gap between each factor's two most informative latents (Chen et al. 2018).
+
+    Args:
+        codes: (N, d) latent codes, with N > d.
+        factors: (N, k) the class of each ground-truth factor.
+    """
     return mean_gap(information_matrix(codes, factors))
 
 
 class InfoMEC(NamedTuple):
     modularity: float
-    """Each latent tells of one factor."""
+    """Each latent carries information about one factor."""
     explicitness: float
     """The factors can be read off the codes linearly."""
     compactness: float
-    """Each factor is told by one latent."""
+    """Each factor's information lies in one latent."""
 
 
 def infomec(codes: ArrayLike, factors: ArrayLike, *, seed: int = 0) -> InfoMEC:
-    """Three scores in [0, 1]. Latents whose range is under a twentieth of the largest count as unused."""
+    """InfoMEC's `modularity`, `explicitness` and `compactness` (Hsu et al. 2023), each in [0, 1].
+
+    Latents whose range is under a twentieth of the largest count as inactive.
+
+    Args:
+        codes: (N, d) latent codes, with N > d.
+        factors: (N, k) the class of each ground-truth factor.
+        seed: Seeds the random draws.
+    """
     codes, factors = labelled(codes, factors)
     ranges = np.ptp(codes, axis=0)
     if not (active := ranges > ranges.max() / 20).any():

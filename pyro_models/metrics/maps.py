@@ -20,6 +20,11 @@ def knn_accuracy(embedding: ArrayLike, labels: ArrayLike, k: int = 10) -> float:
 
     A point never votes for itself, even among duplicates. A tied vote goes to the label that sorts
     first, as in scikit-learn's classifier.
+
+    Args:
+        embedding: (N, d) positions in the map.
+        labels: (N,) known classes.
+        k: The number of neighbours that vote.
     """
     check_consistent_length(embedding, labels)
     codes = np.unique(np.asarray(labels), return_inverse=True)[1]
@@ -34,9 +39,15 @@ def trustworthiness(
 
         T = 1 - 2 / (k (2N - 3k - 1)) * mean_i sum_{j near i in the map} max(0, rank_i(j) - k)
 
-    rank_i(j) is j's rank among all N points by Euclidean distance from i in `data`, (N, D), dense or
-    sparse; tied points share the best rank. The mean is over `max_queries` random points, or over all
-    if there are no more than that.
+    rank_i(j) is j's rank among all N points by Euclidean distance from i in `data`; tied points share
+    the best rank.
+
+    Args:
+        data: (N, D) rows, dense or sparse.
+        embedding: (N, d) positions in the map.
+        k: The number of neighbours, below N / 2.
+        max_queries: The most points to average over.
+        seed: Seeds the choice of those points.
     """
     data = check_array(data, accept_sparse="csr", dtype=[np.float64, np.float32])
     check_consistent_length(data, embedding)
@@ -64,6 +75,12 @@ def triplet_accuracy(data: Any, embedding: ArrayLike, seed: int = 0, *, n_triple
 
     Random points are mostly far apart, so this measures global layout; chance is 0.5. Triplets that
     tie in the data are left out, and one that ties only in the map counts a half.
+
+    Args:
+        data: (N, D) rows, dense or sparse.
+        embedding: (N, d) positions in the map.
+        seed: Seeds the choice of triplets.
+        n_triplets: How many to draw.
     """
     data = check_array(data, accept_sparse="csr")
     points = check_array(embedding)

@@ -31,7 +31,21 @@ def dci(
     stages: int = 100,
     seed: int = 0,
 ) -> DCI:
-    """Fit boosted trees to each factor. The defaults are the published protocol, and take minutes."""
+    """Disentanglement, completeness and informativeness (Eastwood and Williams 2018), by boosted trees.
+
+    The defaults are the published protocol, and take minutes.
+
+    Args:
+        codes: (N, d) latent codes, with N > d.
+        factors: (N, k) the class of each ground-truth factor.
+        n_train: Rows to train on. With too few rows, both parts shrink in proportion.
+        n_test: Other rows to test on.
+        stages: Boosting stages for each factor's classifier.
+        seed: Seeds the random draws.
+
+    Returns:
+        A named tuple of the three scores, and `importance`, (d, k).
+    """
     train, test = split(labelled(codes, factors), n_train, n_test, seed)
     importances, accuracies = [], []
     for known, held_out in zip(train.factors.T, test.factors.T, strict=True):
@@ -56,6 +70,13 @@ def sap(
     """The gap in test accuracy between the two latents that best predict a factor alone.
 
     The classifier is linear and heavily regularised, so even a perfect code scores far below 1.
+
+    Args:
+        codes: (N, d) latent codes, with N > d.
+        factors: (N, k) the class of each ground-truth factor.
+        n_train: Rows to train on. With too few rows, both parts shrink in proportion.
+        n_test: Other rows to test on.
+        seed: Seeds the random draws.
     """
     train, test = split(labelled(codes, factors), n_train, n_test, seed)
     accuracy = np.empty((train.codes.shape[1], train.factors.shape[1]))

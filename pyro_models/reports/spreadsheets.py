@@ -1,4 +1,4 @@
-"""CSV files in which a user's text stays text."""
+"""CSV files that are safe from formula injection."""
 
 import os
 from typing import TextIO
@@ -14,12 +14,12 @@ def write_csv(table: pd.DataFrame, path: str | os.PathLike[str] | TextIO) -> Non
     words = table.select_dtypes(exclude=["number", "bool"])
     safe = table.copy()
     for name in words:
-        safe[name] = _defused(words[name])
-    safe.columns = pd.Index(_defused(pd.Series(table.columns)))
+        safe[name] = _escape_formulas(words[name])
+    safe.columns = pd.Index(_escape_formulas(pd.Series(table.columns)))
     safe.to_csv(path, index=False, float_format="%.9g", errors="backslashreplace", lineterminator="\r\n")
 
 
-def _defused(cells: pd.Series) -> pd.Series:
+def _escape_formulas(cells: pd.Series) -> pd.Series:
     # Arrow's strings, pandas' default, cannot hold the stray bytes of a file name.
     text = pd.Series([("" if pd.isna(cell) else str(cell)) for cell in cells], cells.index, dtype=object)
     return text.mask(text.str.match(FORMULA) & ~text.str.fullmatch(NUMBER), "'" + text)

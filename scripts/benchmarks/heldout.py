@@ -22,7 +22,7 @@ from pyro_models.cli.command import Parser, run
 from pyro_models.cli.output_folder import check_writable
 from pyro_models.data.corpora import brown
 from pyro_models.data.corpora.loaders import load_20newsgroups
-from pyro_models.data.datasets import load_mnist
+from pyro_models.data.numeric_sets import load_mnist
 
 MNIST_TRAINING_IMAGES = 60_000
 TEXTS = 1500

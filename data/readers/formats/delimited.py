@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin."""
+"""CSV, TSV and other delimited text."""
 
 import csv
 import re
@@ -66,7 +66,7 @@ def _sniff(file: TextFile) -> tuple[str, list[list[str]]]:
     cells = [cell for row in spaced[len(spaced) // 2 :] for cell in row]
     if len(cells) > len(spaced) / 2 + 1 and sum(map(is_value, cells)) > 0.7 * len(cells):
         return " ", spaced
-    return "\t", samples["\t"]  # One column, whose commas are its own.
+    return "\t", samples["\t"]  # One column, whose commas belong to its cells.
 
 
 def _split(

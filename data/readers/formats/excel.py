@@ -48,7 +48,7 @@ def _candidates(sheets: list[Any], name: str | None) -> list[Any]:
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
-    sheet.reset_dimensions()  # Many programs write wrong ones.
+    sheet.reset_dimensions()  # Many programs record a wrong size.
     for values in sheet.iter_rows(values_only=True):
         row = ["" if value is None else str(value) for value in values]
         while row and not row[-1]:

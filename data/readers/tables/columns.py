@@ -16,7 +16,7 @@ from pyro_models.errors import InputError
 
 MAX_CATEGORIES = 100
 NUMBERED_CATEGORIES = 5
-"""With more distinct numbers than this, the words among them are strays."""
+"""With more distinct numbers than this, a column is numeric and the words in it are errors."""
 
 
 def columns_dataset(
@@ -84,9 +84,9 @@ def _check_numbers(table: Table, numbers: dict[int, Numbers]) -> None:
             "correct it, or name it with --missing"
         )
     for index, column in numbers.items():
-        if column.doubtful is not None:
+        if column.ambiguous is not None:
             raise InputError(
-                f"{table.cell(column.doubtful, index)}, whose mark may stand for decimals or for thousands; "
+                f"{table.cell(column.ambiguous, index)}, whose mark may stand for decimals or for thousands; "
                 "save the file without thousands separators, or with equal decimals throughout"
             )
         if len(infinite := np.flatnonzero(abs(column.values) > limits.MAX_MAGNITUDE)):

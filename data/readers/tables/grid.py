@@ -1,4 +1,4 @@
-"""From the rows of a CSV file or a sheet to a table: what is not data is left out, and said to be."""
+"""From the rows of a CSV file or a sheet to a table. Titles, footers and such are skipped, with a note."""
 
 import re
 from collections.abc import Iterable, Iterator

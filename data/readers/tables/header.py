@@ -105,7 +105,7 @@ def _is_series(cells: Sequence[str]) -> bool:
 
 
 def _names_texts(row: Row, below: Sequence[Row]) -> bool:
-    """With no values to go by: names are short, and do not come again in their column."""
+    """Whether a row is the header of columns of text: its cells are short, and do not recur below."""
     for index, cell in enumerate(row):
         column = [other[index] for other in below if index < len(other) and other != row]
         if cell.strip() and cell in column:

@@ -33,14 +33,14 @@ class Numbers:
     unreadable: the rows whose cell is neither missing nor a number.
     mark: the decimal mark, if the column's own cells prove it.
     if_comma: the values under a decimal comma, while it is open which mark holds.
-    doubtful: a row whose number the whole file leaves ambiguous.
+    ambiguous: a row whose number the whole file leaves ambiguous.
     """
 
     values: NDArray[np.float64]
     unreadable: NDArray[np.intp]
     mark: str | None = None
     if_comma: NDArray[np.float64] | None = None
-    doubtful: int | None = None
+    ambiguous: int | None = None
 
 
 def read_numbers(table: Table) -> list[Numbers]:
@@ -107,5 +107,5 @@ def _settle(column: Numbers, file_mark: str | None, separator: str | None) -> Nu
     elif np.all(differs | np.isnan(column.values) | (column.values == 0)):  # Three decimals throughout.
         mark = "." if written_with_point else ","
     else:
-        return replace(column, if_comma=None, doubtful=first)
+        return replace(column, if_comma=None, ambiguous=first)
     return replace(column, values=column.values if mark == "." else column.if_comma, if_comma=None)

@@ -1,4 +1,4 @@
-"""Subtotals among a table's rows. Total Recall is a film, so the word alone is not enough."""
+"""Finding subtotal rows. The word "total" alone is not enough, since data may contain it."""
 
 import re
 from collections.abc import Iterator

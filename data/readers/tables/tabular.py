@@ -29,7 +29,7 @@ def table_dataset(table: Table, request: Request) -> Dataset:
     label = None if request.label_column is None else find_column(request.label_column, table.names)
     numbers = read_numbers(table)
     roles = dict(enumerate(assign_roles(table, numbers)))
-    if missing:  # A class may be called 0, and a row 99.
+    if missing:  # --missing spares labels and ids, where 0 or 99 may be a real value.
         mapped = (
             find_columns(fitted.columns or [], table.names) if isinstance(fitted, TableFeaturizer) else chosen
         )
@@ -110,7 +110,7 @@ def _from_text(table: Table, column: int, request: Request) -> Dataset:
 
 
 def _measurements(table: Table, roles: dict[int, Role]) -> list[int]:
-    """Beside numbers a category may well be the class. Without numbers, categories are all there is."""
+    """The numeric columns, or if there are none the categories. Beside numbers, those may be labels."""
     if used := _having(Role.NUMBERS, roles):
         return used
     used = [i for i in _having(Role.CATEGORY, roles) if len(categories(table, i)) <= MAX_CATEGORIES]

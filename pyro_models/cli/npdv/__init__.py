@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pyro_models.cli.command import Parser, add_device_option, add_run_options, handler, run, whole_number
-from pyro_models.cli.npdv.compare import options as npdv_compare_options
-from pyro_models.cli.npdv.inspect import options as npdv_inspect_options
+from pyro_models.cli.npdv.compare.options import add_compare
+from pyro_models.cli.npdv.inspect.options import add_inspect
 from pyro_models.cli.npdv.options import add_columns, add_data_options, add_own_parts, positive
 from pyro_models.cli.npdv.parts import NAMES, PRESETS
 
@@ -19,8 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     _add_fit(commands.add_parser("fit", help=FIT, description=FIT))
     about = "Place new rows in a saved model's map and clusters."
     _add_apply(commands.add_parser("apply", help=about, description=about))
-    npdv_inspect_options.add_command(commands)
-    npdv_compare_options.add_command(commands)
+    add_inspect(commands)
+    add_compare(commands)
     return run(parser, argv)
 
 

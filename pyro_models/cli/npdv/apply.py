@@ -70,7 +70,7 @@ def _check_outputs(args: argparse.Namespace) -> None:
 
 
 def _featurizer(model: NPDV, args: argparse.Namespace) -> Featurizer:
-    """A model that was saved from Python has none, and takes its columns as they are."""
+    """The fit's featurizer. A model saved from Python has none, so its columns are not scaled."""
     featurizer = load_featurizer(args.model)
     if isinstance(featurizer, Embedder):
         return replace(

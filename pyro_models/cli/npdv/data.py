@@ -6,7 +6,7 @@ import warnings
 from dataclasses import replace
 
 from pyro_models.cli.npdv.options import DATASETS, table_options
-from pyro_models.data import datasets
+from pyro_models.data import numeric_sets
 from pyro_models.data.corpora import loaders
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.features.embedder import embed_texts
@@ -37,7 +37,7 @@ def read_data(args: argparse.Namespace) -> Dataset:
     elif args.corpus:
         data = loaders.load_20newsgroups(args.limit, args.seed)
     else:
-        data = getattr(datasets, f"load_{args.dataset.replace('-', '_')}")(args.limit, args.seed)
+        data = getattr(numeric_sets, f"load_{args.dataset.replace('-', '_')}")(args.limit, args.seed)
     if args.embedder:
         data = embed_texts(data, args.embedder, str(resolve_device(args.device)))
     say_what_was_read(data)

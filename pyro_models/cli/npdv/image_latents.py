@@ -35,7 +35,7 @@ def read_latents(args: argparse.Namespace) -> PicturedDataset:
         small = conform(piece, (3, *shrunk(images.shape, THUMBNAIL)[1:]))
         pictures.append((255 * small).round().byte().movedim(1, -1).cpu())
 
-    # An unused latent is noise. DisCo's codes have no KL to tell by.
+    # Inactive latents (low KL) are noise. DisCo's codes have no KL, so all are kept.
     active = int((model.latent_kl_ > ACTIVE_KL).sum()) if vae.disco is None else model.latent_dim_
     if active < 2:
         warnings.warn(f"ProtoVAE uses only {active} of its latents, so the map is partly noise", stacklevel=2)

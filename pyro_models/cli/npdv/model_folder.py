@@ -14,7 +14,7 @@ from pyro_models.runtime.storage import load_folder, save_folder
 
 _KIND = "featurizer"
 _MARK = "featurizer.txt"
-"""Without it, a copy that lost its subfolder would pass for a model that takes columns unscaled."""
+"""Marks a model that has a featurizer, so that a copy without that subfolder is refused."""
 
 
 def save_model(folder: Path, model: NPDV, featurizer: Featurizer | None) -> None:

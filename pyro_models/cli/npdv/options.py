@@ -7,7 +7,7 @@ from typing import Any
 
 from pyro_models.cli.command import whole_number
 from pyro_models.cli.npdv.parts import NAMES
-from pyro_models.cli.protovae import DATASETS as IMAGE_SETS
+from pyro_models.cli.protovae import IMAGE_SETS
 
 DATASETS = ("digits", "mnist", "fashion-mnist", "mammoth")
 TABLE_OPTIONS = ("text_column", "label_column", "sheet", "missing", "columns", "ignore_columns")

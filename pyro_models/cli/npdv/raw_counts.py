@@ -1,4 +1,4 @@
-"""Counts as the file gave them, although its reader standardises columns that differ in scale."""
+"""Undoing a reader's standardisation for likelihoods that need the raw counts."""
 
 import sys
 from dataclasses import replace

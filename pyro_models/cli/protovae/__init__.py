@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pyro_models.cli.command import Parser, add_device_option, add_run_options, handler, run, whole_number
 
-DATASETS = (
+IMAGE_SETS = (
     "dsprites",
     "3dshapes",
     "mpi3d",
@@ -71,9 +71,9 @@ def _add_data_options(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(
         "--dataset",
-        choices=DATASETS,
+        choices=IMAGE_SETS,
         metavar="NAME",
-        help=f"{', '.join(DATASETS)}; sprites* and rooms are generated and need no download",
+        help=f"{', '.join(IMAGE_SETS)}; sprites* and rooms are generated and need no download",
     )
     source.add_argument(
         "--input",
@@ -172,7 +172,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         f"default: full from {FULL_SCORES_FROM:,} steps",
     )
 
-    gpu = parser.add_argument_group("for a GPU", "None of these has run on one yet, so all are off.")
+    gpu = parser.add_argument_group("for a GPU", "All are off by default.")
     for name, about in GPU_SWITCHES.items():
         gpu.add_argument(f"--{name}", action="store_true", help=about)
     gpu.add_argument(

@@ -1,4 +1,4 @@
-"""The objects behind the names that `protovae` accepts."""
+"""The data sets, presets and methods that the options of `protovae` name."""
 
 import argparse
 from collections.abc import Callable, Sequence

@@ -132,7 +132,7 @@ def _write(out: Path, model: ProtoVAE, images: ImageSet, results: dict[str, Any]
             _write_codes(stage / "codes.csv", model, images)
             written.append("codes.csv")
         (stage / "metrics.json").write_text(json.dumps(results, indent=1) + "\n")
-    # An earlier run's figure would pass for this one's.
+    # Remove an earlier run's figures, which could be mistaken for this one's.
     for name in {*FIGURES, "codes.csv"} - set(written):
         (out / name).unlink(missing_ok=True)
 

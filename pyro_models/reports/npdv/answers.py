@@ -61,7 +61,7 @@ class Answers:
     def _row(self, row: int) -> Answer:
         labels, texts = self.findings["labels"], self.findings["texts"]
         pairs = zip(self.level["likeliest"][row].tolist(), self.level["probabilities"][row], strict=True)
-        likeliest = [{"cluster": k, "probability": _number(chance, 5)} for k, chance in pairs if chance]
+        likeliest = [{"cluster": k, "probability": _number(p, 5)} for k, p in pairs if p]
         return {
             "id": self.findings["ids"][row],
             "row": int(row),

@@ -1,4 +1,4 @@
-"""How far to trust a fit: its warnings, and the settings that made it."""
+"""A fit's convergence warnings, notes and settings."""
 
 from dataclasses import asdict
 
@@ -11,10 +11,10 @@ from pyro_models.npdv.saving.folder import describe_parts
 from pyro_models.reports.npdv.tables import empty_rows
 from pyro_models.reports.pages import shown
 
-UNSETTLED = 0.025
+CONVERGENCE_TOLERANCE = 0.025
 """The `late_change` above which a fit has not converged. An ELBO that climbs at a steady pace has 0.1."""
 FEWEST_STEPS = 20
-FULL = 0.9
+FULL_TRUNCATION = 0.9
 LONGER = "Raise --warm-up or --rounds; in Python, give it a longer Schedule."
 
 
@@ -31,12 +31,12 @@ def fit_warnings(model: NPDV) -> list[str]:
     messages, graph, elbo = [], model.model_.graph, model.history_.get("elbo", [])
     if (change := late_change(elbo)) is None:
         messages.append(f"The fit has not converged: it took only {len(elbo)} steps. {LONGER}")
-    elif change > UNSETTLED:
+    elif change > CONVERGENCE_TOLERANCE:
         messages.append(
             f"The fit has not converged: the last tenth of its steps still moved the ELBO by {change:.1%} "
             f"of its range. {LONGER}"
         )
-    if model.fitted_.has_mixture and model.n_clusters_ >= FULL * model.max_clusters:
+    if model.fitted_.has_mixture and model.n_clusters_ >= FULL_TRUNCATION * model.max_clusters:
         messages.append(
             f"The truncation is full: {model.n_clusters_} clusters of at most {model.max_clusters}. "
             "The data may hold more, so raise --max-clusters."

@@ -20,7 +20,14 @@ MAX_WRITTEN_CELLS, MAX_CLASSES = 600, 200
 
 
 def plot_clusters(ax: Axes, model: NPDV, names: Sequence[str] | None = None, resolution: float = 1.0) -> Axes:
-    """The map with its clusters named, by default with their numbers."""
+    """The map with its clusters named, by default with their numbers.
+
+    Args:
+        ax: The axes to draw on, which are returned.
+        model: A fitted NPDV.
+        names: One for each cluster at that resolution.
+        resolution: Above 1 for finer clusters than the fit's, below 1 for coarser.
+    """
     labels = model.probabilities_at(resolution).argmax(1)
     count = labels.max() + 1
     if names is not None and len(names) != count:
@@ -29,20 +36,37 @@ def plot_clusters(ax: Axes, model: NPDV, names: Sequence[str] | None = None, res
 
 
 def plot_entropy(ax: Axes, model: NPDV, resolution: float = 1.0) -> Axes:
-    """The map by assignment entropy, on a log scale."""
+    """The map by assignment entropy, on a log scale.
+
+    Args:
+        ax: The axes to draw on, which are returned.
+        model: A fitted NPDV.
+        resolution: Above 1 for finer clusters than the fit's, below 1 for coarser.
+    """
     entropy = model.assignments(resolution)["entropy"].to_numpy().clip(min=ENTROPIES[0])
     return _shaded(ax, model, entropy, LogNorm(*ENTROPIES), "assignment entropy (nats)")
 
 
 def plot_outliers(ax: Axes, model: NPDV) -> Axes:
-    """The map by outlier score."""
+    """The map by outlier score.
+
+    Args:
+        ax: The axes to draw on, which are returned.
+        model: A fitted NPDV.
+    """
     scores = model.outlier_scores()
     high = float(np.nanquantile(scores, 0.995))
     return _shaded(ax, model, scores, Normalize(0, high), "outlier score (nats)")
 
 
 def plot_weights(ax: Axes, model: NPDV, resolution: float = 1.0) -> Axes:
-    """Each cluster's weight with its 95% credible interval."""
+    """Each cluster's weight with its 95% credible interval.
+
+    Args:
+        ax: The axes to draw on, which are returned.
+        model: A fitted NPDV.
+        resolution: Above 1 for finer clusters than the fit's, below 1 for coarser.
+    """
     table = model.summary(resolution)
     ax.bar(table.index, table["weight"], color=palette(len(table)))
     ax.vlines(table.index, table["weight_low"], table["weight_high"], color="black", linewidth=1)
@@ -50,14 +74,24 @@ def plot_weights(ax: Axes, model: NPDV, resolution: float = 1.0) -> Axes:
 
 
 def plot_relevance(ax: Axes, model: NPDV) -> Axes:
-    """ARD relevance, highest first. Pruned latents are grey."""
+    """ARD relevance, highest first. Pruned latents are grey.
+
+    Args:
+        ax: The axes to draw on, which are returned.
+        model: A fitted NPDV.
+    """
     order, active = np.argsort(-model.relevance_, kind="stable"), model.fitted_.relevance()[1]
     ax.bar(np.arange(len(order)) + 1, model.relevance_[order], color=np.where(active[order], "C0", "0.75"))
     return _labelled(ax, "latent dimension, by rank", "ARD relevance")
 
 
 def plot_n_clusters(ax: Axes, model: NPDV) -> Axes:
-    """The posterior over the number of clusters, given the grouping. See also `plot_resolutions`."""
+    """The posterior over the number of clusters, given the grouping. See also `plot_resolutions`.
+
+    Args:
+        ax: The axes to draw on, which are returned.
+        model: A fitted NPDV.
+    """
     posterior = model.n_clusters_posterior()
     ax.bar(posterior.index, posterior)
     ax.set_xlim(posterior.index.min() - 2.5, posterior.index.max() + 2.5)
@@ -65,7 +99,12 @@ def plot_n_clusters(ax: Axes, model: NPDV) -> Axes:
 
 
 def plot_resolutions(ax: Axes, model: NPDV) -> Axes:
-    """The number of clusters at each resolution."""
+    """The number of clusters at each resolution.
+
+    Args:
+        ax: The axes to draw on, which are returned.
+        model: A fitted NPDV.
+    """
     steps = resolutions(model)
     ax.plot(steps, [model.probabilities_at(resolution).shape[1] for resolution in steps], marker="o")
     _labelled(ax, "resolution", "number of clusters").set_xscale("log", base=2)
@@ -74,7 +113,13 @@ def plot_resolutions(ax: Axes, model: NPDV) -> Axes:
 
 
 def plot_history(ax: Axes, model: NPDV, terms: Sequence[str] = ("elbo",)) -> Axes:
-    """Terms of `model.history_` against the step."""
+    """Terms of `model.history_` against the step.
+
+    Args:
+        ax: The axes to draw on, which are returned.
+        model: A fitted NPDV.
+        terms: Keys of `model.history_`, a line each.
+    """
     for term in [terms] if isinstance(terms, str) else terms:
         if term not in model.history_:
             raise InputError(f"the history has no term {term!r}; it has {', '.join(model.history_)}")
@@ -84,7 +129,14 @@ def plot_history(ax: Axes, model: NPDV, terms: Sequence[str] = ("elbo",)) -> Axe
 
 
 def plot_cross_table(ax: Axes, model: NPDV, labels: ArrayLike, resolution: float = 1.0) -> Axes:
-    """Counts of each known class in each cluster, shaded by their share of the cluster."""
+    """Counts of each known class in each cluster, shaded by their share of the cluster.
+
+    Args:
+        ax: The axes to draw on, which are returned.
+        model: A fitted NPDV.
+        labels: (N,) the known class of each fitted row, of at most 200 classes.
+        resolution: Above 1 for finer clusters than the fit's, below 1 for coarser.
+    """
     classes, clusters = np.asarray(labels), model.probabilities_at(resolution).argmax(1)
     if classes.shape != clusters.shape:
         raise InputError(f"labels has shape {classes.shape}, but the model has {len(clusters)} rows")

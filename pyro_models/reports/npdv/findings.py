@@ -80,7 +80,7 @@ def _level(data: Dataset, model: NPDV, resolution: float) -> dict[str, Any]:
             "empty": int(empty[labels == k].sum()),
             "name": tables.short_name(keywords[k]),
             "keywords": keywords[k],
-            "features": [] if shifts is None else tables.standing_out(shifts[k], data),
+            "features": [] if shifts is None else tables.distinctive_features(shifts[k], data),
             "typical": typical[k].tolist(),
             "borderline": members[np.argsort(-entropy[members], kind="stable")[:MEMBERS]].tolist(),
             "confused_with": [

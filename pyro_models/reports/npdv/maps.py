@@ -22,7 +22,7 @@ RAMP = ("#d3d9e2", "#b4c4e0", "#97a8dc", "#9484d2", "#a85cb8", "#c63f8a", "#d42f
 
 
 def palette(count: int) -> list[str]:
-    """Colours that stay apart, the earliest most of all (Glasbey et al. 2007), as #rrggbb."""
+    """Distinguishable colours (Glasbey et al. 2007) as #rrggbb, the most distinct first."""
     colours = _legible_colours()
     return [colours[number % len(colours)] for number in range(count)]
 
@@ -86,7 +86,7 @@ def map_figure(
 
 
 def densest_point(points: np.ndarray) -> np.ndarray:
-    """Unlike the mean, this lies on the cluster even if that is a ring or in pieces."""
+    """The densest of the points. Unlike the mean, it lies on the cluster even if that is a ring."""
     sample = points[:: -(-len(points) // 400)]
     distances = np.linalg.norm(sample[:, None] - sample, axis=-1)
     return np.asarray(sample[np.quantile(distances, 0.3, axis=1).argmin()])

@@ -1,4 +1,4 @@
-"""Rows that stand for pictures without being their pixels, and those pictures drawn on the map."""
+"""Thumbnails on the map, for rows that are the latent codes of images."""
 
 from dataclasses import dataclass, field
 

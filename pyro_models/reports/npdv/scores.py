@@ -1,4 +1,4 @@
-"""The figures of a fit's metrics.json."""
+"""The scores in a fit's metrics.json."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A fit's points and clusters as tables, in the data's own words."""
+"""The tables of points.csv and clusters.csv, and the clusters' keywords and typical members."""
 
 from typing import Any
 
@@ -43,12 +43,14 @@ def clusters_table(data: Dataset, model: NPDV) -> pd.DataFrame:
 
 
 def keywords(data: Dataset, labels: np.ndarray) -> list[list[str]]:
-    """Telling words for text, the columns that stand out for a table with names, and otherwise nothing."""
+    """For each cluster: distinctive words of texts, distinctive named columns, or else nothing."""
     if data.term_counts is not None and data.vocabulary is not None:
         return cluster_keywords(data.term_counts, data.vocabulary, labels, KEYWORDS)
     if data.feature_names is None:
         return [[] for _ in range(labels.max() + 1)]
-    return [list(map(described, standing_out(shifts, data))) for shifts in _shifts(data.features, labels)]
+    return [
+        list(map(described, distinctive_features(shifts, data))) for shifts in _shifts(data.features, labels)
+    ]
 
 
 def cluster_shifts(data: Dataset, labels: np.ndarray) -> np.ndarray | None:
@@ -57,7 +59,7 @@ def cluster_shifts(data: Dataset, labels: np.ndarray) -> np.ndarray | None:
     return None if opaque else _shifts(data.features, labels)
 
 
-def standing_out(shifts: np.ndarray, data: Dataset) -> list[dict[str, Any]]:
+def distinctive_features(shifts: np.ndarray, data: Dataset) -> list[dict[str, Any]]:
     """The columns in which a cluster lies furthest from the whole, from its row of `cluster_shifts`."""
     names, furthest = column_names(data), np.argsort(-abs(shifts))[:KEYWORDS]
     return [{"name": names[k], "shift": float(shifts[k])} for k in furthest if abs(shifts[k]) > 0.5]
@@ -70,7 +72,7 @@ def column_names(data: Dataset) -> list[str]:
 def typical_members(
     data: Dataset, model: NPDV, count: int, labels: np.ndarray | None = None
 ) -> list[np.ndarray]:
-    """For each cluster, the rows whose latents point most nearly the way of its mean. No row repeats."""
+    """For each cluster, the distinct rows whose latents have the highest cosine with its mean."""
     latents = model.latent_mean_ - model.latent_mean_.mean(0)
     latents = latents / latents.std(0).clip(min=1e-12) * model.relevance_
     latents = np.column_stack([latents, np.full(len(latents), 0.5 * np.linalg.norm(model.relevance_))])

@@ -72,15 +72,15 @@ def scores_figure(rows: Sequence[Row]) -> Figure:
 
 
 def planes_figure(rows: Sequence[Row]) -> Figure | None:
-    """For data with two factors: their grid in the two busiest latents. Disentangled, it is upright."""
+    """For two factors: their grid in the two latents of highest KL. Disentangled, it is axis-aligned."""
     if not (flat := [row for row in rows if len(grid_of(row.images).sizes) == 2]):
         return None
     seeds = min(MOST_PLANES, max(len(row.models) for row in flat))
     figure = Figure(figsize=(1.7 * len(flat), 0.6 + 1.8 * seeds), layout="constrained")
     for column, row in enumerate(flat):
         for place, model in enumerate(row.models[:seeds]):
-            busiest = np.argsort(-model.latent_kl_)[:2]
-            x, y = model.transform(row.images)[:, busiest].T.reshape(2, *grid_of(row.images).sizes)
+            most_active = np.argsort(-model.latent_kl_)[:2]
+            x, y = model.transform(row.images)[:, most_active].T.reshape(2, *grid_of(row.images).sizes)
             ax = figure.add_subplot(seeds, len(flat), place * len(flat) + column + 1)
             ax.plot(x, y, "C0", x.T, y.T, "C3", linewidth=0.4)
             names = [] if place else [row.dataset, row.setting, row.method]

@@ -82,7 +82,7 @@ def _run_and_write(args: argparse.Namespace) -> None:
 
 def _mammoth(args: argparse.Namespace) -> Findings:
     from benchmarks.experiments import mammoth
-    from pyro_models.data.datasets import load_mammoth
+    from pyro_models.data.numeric_sets import load_mammoth
 
     return mammoth.run(load_mammoth(args.limit, args.seed).features, ResultCache(args.cache), args.seed)
 

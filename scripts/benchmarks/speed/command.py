@@ -69,7 +69,7 @@ def benchmark(args: argparse.Namespace) -> None:
 def read(name: str, count: int) -> LabelledSet:
     if name == "generated":
         return generated.warped_classes(count)
-    from pyro_models.data.datasets import load_mnist
+    from pyro_models.data.numeric_sets import load_mnist
 
     data = load_mnist(count)
     if len(data) < count:

@@ -16,7 +16,6 @@ import pytest
 from sklearn.datasets import make_blobs
 
 from pyro_models import NPDV
-from pyro_models.cli.npdv import fit as npdv_fit
 from pyro_models.cli.npdv import main
 from pyro_models.data.features import embedder
 from pyro_models.errors import InputError
@@ -44,7 +43,7 @@ def brief(*_):
 
 def fit(source, *options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(npdv_fit, "build_model", brief)
+        patch.setattr("pyro_models.cli.npdv.fit.build_model", brief)
         assert main(["fit", "--input", str(source), "--out", str(source.parent / "run"), *options]) == 0
     return source.parent / "run"
 

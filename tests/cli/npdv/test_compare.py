@@ -7,7 +7,7 @@ from PIL import Image
 
 from pyro_models import NPDV
 from pyro_models.cli.npdv import main
-from pyro_models.cli.npdv.compare import run as npdv_compare
+from pyro_models.cli.npdv.compare import run
 from pyro_models.cli.npdv.raw_counts import in_own_units
 from pyro_models.data.readers import read_input
 from pyro_models.likelihoods import GaussianLikelihood, PoissonLikelihood
@@ -29,7 +29,7 @@ class Positive(Prior):
 def rows(tmp_path, monkeypatch):
     """Generated: counts in three groups, with columns of very different sizes."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(npdv_compare, "NPDV", QUICK)
+    monkeypatch.setattr(run, "NPDV", QUICK)
     groups = np.arange(90) % 3
     counts = np.random.default_rng(0).poisson((1 + 6 * np.eye(3, 4)[groups]) * [10, 30, 900, 2])
     pd.DataFrame(counts, columns=list("abcd")).assign(kind=np.array(list("xyz"))[groups]).to_csv(
@@ -61,19 +61,17 @@ def test_pairs_are_ranked_on_rows_that_no_fit_saw(capsys):
     assert Image.open("out/maps.png").size == (3 * 440, 2 * 473)
 
     data = read_input("rows.csv", None, "kind")
-    fitted, held_out = npdv_compare.split(data, 0.2, 0)
+    fitted, held_out = run.split(data, 0.2, 0)
     assert (len(held_out), sorted([*fitted, *held_out])) == (18, list(range(90)))
-    again = QUICK(
-        likelihood=GaussianLikelihood(12), visualization=npdv_compare.build_part("visualization", "none")
-    )
+    again = QUICK(likelihood=GaussianLikelihood(12), visualization=run.build_part("visualization", "none"))
     score = again.set_params(device="cpu").fit(data.features[fitted]).score(data.features[held_out])
     assert table.query("prior == 'dp' and guide == 'gaussian'")["log_density"].item() == pytest.approx(score)
 
 
 def test_a_preset_holds_for_every_pair_unless_an_option_overrides_it(monkeypatch):
-    models, measure = [], npdv_compare.measure
+    models, measure = [], run.measure
     monkeypatch.setattr(presets, "NPDV", QUICK)
-    monkeypatch.setattr(npdv_compare, "measure", lambda m, *rest: models.append(m) or measure(m, *rest))
+    monkeypatch.setattr(run, "measure", lambda m, *rest: models.append(m) or measure(m, *rest))
     assert compare("--preset literal --likelihood gaussian(n_inducing=12) --priors dp finite") == 0
     parts = [[type(p).__name__ for p in (m.prior, m.clustering, m.visualization)] for m in models]
     assert parts == [[name, "MeanField", "NoVisualization"] for name in ("DirichletProcess", "FiniteMixture")]

@@ -11,7 +11,6 @@ from PIL import Image
 from scipy import sparse
 
 from pyro_models import NPDV
-from pyro_models.cli.npdv import fit as npdv_fit
 from pyro_models.cli.npdv import fit_main
 from pyro_models.errors import TrainingError
 from pyro_models.npdv.inference.plan import TrainingPlan
@@ -132,7 +131,7 @@ def test_a_finished_fit_survives_ctrl_c_while_its_results_are_written(tmp_path, 
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(npdv_fit, "write_results", interrupt)
+    monkeypatch.setattr("pyro_models.cli.npdv.fit.write_results", interrupt)
     assert fit_main(["--dataset", "digits", "--limit", "40", "--warm-up", "2", "--out", str(tmp_path)]) == 130
     assert NPDV.load(tmp_path / "unreported-model").embedding_.shape == (40, 2)
 

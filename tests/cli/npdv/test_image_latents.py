@@ -8,7 +8,6 @@ import pytest
 from PIL import Image
 
 from pyro_models import NPDV, ProtoVAE
-from pyro_models.cli.npdv import fit as npdv_fit
 from pyro_models.cli.npdv import fit_main
 from pyro_models.data.images import read_images
 from pyro_models.npdv import Schedule
@@ -32,7 +31,9 @@ def colours(tmp_path, monkeypatch):
 
 
 def test_the_used_latents_are_mapped_and_each_row_keeps_its_picture(colours, tmp_path, monkeypatch):
-    monkeypatch.setattr(npdv_fit, "NPDV", partial(NPDV, schedule=Schedule(warm_up=3, rounds=0)))
+    monkeypatch.setattr(
+        "pyro_models.cli.npdv.fit.NPDV", partial(NPDV, schedule=Schedule(warm_up=3, rounds=0))
+    )
     drawn = []
     monkeypatch.setattr(maps, "draw_pictures", lambda ax, points, pictures, frames: drawn.append(pictures))
     options = "--input photos --protovae run --limit 30 --out out --device cpu"
@@ -63,7 +64,9 @@ def test_a_wrong_combination_is_named(options, cause, capsys):
 
 @pytest.mark.usefixtures("colours")
 def test_a_model_with_one_latent_in_use_gives_two_and_a_warning(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(npdv_fit, "NPDV", partial(NPDV, schedule=Schedule(warm_up=3, rounds=0)))
+    monkeypatch.setattr(
+        "pyro_models.cli.npdv.fit.NPDV", partial(NPDV, schedule=Schedule(warm_up=3, rounds=0))
+    )
     model = ProtoVAE.load("run/model", "cpu")
     model.latent_kl_ = np.array([0.0, 0.01, 1.0])
     model.save("run/model")

@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn.exceptions import NotFittedError
 
 from pyro_models import NPDV
-from pyro_models.data.datasets import load_digits
+from pyro_models.data.numeric_sets import load_digits
 from pyro_models.errors import InputError
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.priors import StandardNormal

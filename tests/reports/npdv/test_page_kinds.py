@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from pyro_models.data.datasets import load_digits
+from pyro_models.data.numeric_sets import load_digits
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.priors import StandardNormal
 from pyro_models.reports.npdv.page import write_report

@@ -10,7 +10,7 @@ ABOUT = "Fit every pair of some priors and guides to one data set, and set the r
 SHARED = ("kernel", "likelihood", "visualization")
 
 
-def add_command(commands: Any) -> None:
+def add_compare(commands: Any) -> None:
     """`commands` is the main parser's subparsers."""
     parser = commands.add_parser("compare", help=ABOUT, description=ABOUT)
     add_data_options(parser)

@@ -1,1 +1,1 @@
-"""`npdv inspect`: questions to a finished fit, from the shell."""
+"""`npdv inspect`: query a finished fit from the shell."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pyro_models.cli.npdv.inspect import tables
+from pyro_models.cli.npdv.inspect import terminal
 from pyro_models.errors import InputError
 from pyro_models.reports.npdv.answers import Answer, Answers
 from pyro_models.reports.packing import FINDINGS_FILE, unpack
@@ -19,13 +19,13 @@ def inspect(args: argparse.Namespace) -> None:
     answers = Answers(_findings(args.folder, args))
     show: Callable[[Answer], None]
     if args.cluster is not None:
-        answer, show = answers.cluster(args.cluster), tables.show_cluster
+        answer, show = answers.cluster(args.cluster), terminal.show_cluster
     elif args.point is not None:
-        answer, show = answers.point(args.point), tables.show_point
+        answer, show = answers.point(args.point), terminal.show_point
     elif args.uncertain:
-        answer, show = answers.uncertain(args.uncertain), tables.show_uncertain
+        answer, show = answers.uncertain(args.uncertain), terminal.show_uncertain
     else:
-        answer, show = answers.overview(), tables.show_overview
+        answer, show = answers.overview(), terminal.show_overview
     if args.json:
         print(json.dumps(answer, indent=1, allow_nan=False))
     else:

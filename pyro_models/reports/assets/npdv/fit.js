@@ -1,4 +1,4 @@
-// The findings of npdv_findings.py, at one level of clusters.
+// The findings of reports/npdv/findings.py, at one level of clusters.
 
 /** The rows at which `test` holds. */
 const rowsWhere = (fit, test) => fit.rows.filter(test);

@@ -15,7 +15,7 @@ CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def show_overview(answer: Answer) -> None:
-    _say(f"{answer['dataset']}: {answer['n_points']:,} points in {counted_clusters(answer['n_clusters'])}")
+    _print(f"{answer['dataset']}: {answer['n_points']:,} points in {counted_clusters(answer['n_clusters'])}")
     _table(
         ("Cluster", "Size", "Weight", "95% interval", "Stands out by"),
         (
@@ -30,29 +30,29 @@ def show_overview(answer: Answer) -> None:
         ),
     )
     for message in answer["warnings"]:
-        _say(message)
+        _print(message)
 
 
 def show_cluster(cluster: Answer) -> None:
     weight = f"weight {cluster['weight']:.1%} (95% credible interval {_interval(cluster)})"
-    _say(f"Cluster {cluster['cluster']}: {cluster['size']:,} points, {weight}")
+    _print(f"Cluster {cluster['cluster']}: {cluster['size']:,} points, {weight}")
     if cluster["empty"]:
-        _say(f"Empty rows among them: {cluster['empty']:,}")
+        _print(f"Empty rows among them: {cluster['empty']:,}")
     if words := _words(cluster):
-        _say(f"Stands out by: {', '.join(words)}")
-    _say(f"Confused with: {_chances(cluster['confused_with']) or 'no other cluster'}")
+        _print(f"Stands out by: {', '.join(words)}")
+    _print(f"Confused with: {_probabilities(cluster['confused_with']) or 'no other cluster'}")
     _rows("Typical members", cluster["typical"])
     _rows("Borderline members", cluster["borderline"])
 
 
 def show_point(point: Answer) -> None:
-    _say(f"Point {point['id']} (row {point['row']})")
+    _print(f"Point {point['id']} (row {point['row']})")
     cells = (f"{cell['name']} = {cell['value']:g} ({cell['shift']:+.1f} sd)" for cell in point["features"])
     lines = {
         "Text": point["text"],
         "Label": point["label"],
         "Features": ", ".join(cells),
-        "Likeliest clusters": _chances(point["likeliest"]),
+        "Likeliest clusters": _probabilities(point["likeliest"]),
         "Entropy": f"{point['entropy']:.3g} nats",
         "Outlier score": point["outlier_score"] is not None and f"{point['outlier_score']:.1f} nats",
         "Position": ", ".join(f"{value:.2f}" for value in point["position"]),
@@ -61,7 +61,7 @@ def show_point(point: Answer) -> None:
     }
     for title, line in lines.items():
         if line:
-            _say(f"{title}: {line}")
+            _print(f"{title}: {line}")
     _rows("Nearest neighbours", point["neighbours"])
 
 
@@ -78,7 +78,7 @@ def _listing(points: Sequence[Answer]) -> tuple[Sequence[str], list[Sequence[str
     return ("Id", "Likeliest", "Entropy", "Label", "Text"), [
         (
             point["id"],
-            _chances(point["likeliest"][:2]),
+            _probabilities(point["likeliest"][:2]),
             f"{point['entropy']:.3f}",
             point["label"] or "",
             text if len(text := point["text"] or "") <= EXCERPT else text[:EXCERPT] + "...",
@@ -95,7 +95,7 @@ def _interval(cluster: Answer) -> str:
     return f"{cluster['weight_low']:.1%} to {cluster['weight_high']:.1%}"
 
 
-def _chances(entries: Iterable[Answer]) -> str:
+def _probabilities(entries: Iterable[Answer]) -> str:
     likely = (entry for entry in entries if entry["probability"] >= 1e-4)
     return ", ".join(f"{entry['cluster']} ({100 * entry['probability']:.3g}%)" for entry in likely)
 
@@ -109,14 +109,14 @@ def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     )
     table = Table(*columns, box=None, pad_edge=False)
     for row in cells:
-        table.add_row(*(Text(_harmless(row[k])) for k in kept))
+        table.add_row(*(Text(_escape_controls(row[k])) for k in kept))
     Console(highlight=False).print(table)
 
 
-def _say(line: str) -> None:
-    print(_harmless(line))
+def _print(line: str) -> None:
+    print(_escape_controls(line))
 
 
-def _harmless(text: str) -> str:
-    """A user's text could hold the codes that drive a terminal, or a file name's stray bytes."""
+def _escape_controls(text: str) -> str:
+    """Escape control characters and undecodable bytes, so that a text cannot drive the terminal."""
     return CONTROLS.sub(lambda found: " " if found[0].isspace() else ascii(found[0])[1:-1], text)

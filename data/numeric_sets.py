@@ -64,7 +64,12 @@ MAMMOTH = RemoteFile(
 
 
 def load_digits(limit: int | None = None, seed: int = 0) -> Dataset:
-    """Handwritten digits: 1,797 images of 8 x 8 pixels from 0 to 16. They ship with scikit-learn."""
+    """Handwritten digits: 1,797 images of 8 x 8 pixels from 0 to 16. They ship with scikit-learn.
+
+    Args:
+        limit: Keep at most this many rows, drawn at random and left in order.
+        seed: Seeds that draw.
+    """
     import sklearn.datasets
 
     digits = sklearn.datasets.load_digits()
@@ -78,17 +83,32 @@ def load_digits(limit: int | None = None, seed: int = 0) -> Dataset:
 
 
 def load_mnist(limit: int | None = None, seed: int = 0) -> Dataset:
-    """MNIST's 60,000 training images, then its 10,000 test images, as 784 pixels from 0 to 1."""
+    """MNIST's 60,000 training images, then its 10,000 test images, as 784 pixels from 0 to 1.
+
+    Args:
+        limit: Keep at most this many rows, drawn at random and left in order.
+        seed: Seeds that draw.
+    """
     return _load_idx(MNIST, limit, seed)
 
 
 def load_fashion_mnist(limit: int | None = None, seed: int = 0) -> Dataset:
-    """Fashion-MNIST, laid out as `load_mnist`."""
+    """Fashion-MNIST, laid out as `load_mnist`.
+
+    Args:
+        limit: Keep at most this many rows, drawn at random and left in order.
+        seed: Seeds that draw.
+    """
     return _load_idx(FASHION_MNIST, limit, seed)
 
 
 def load_mammoth(limit: int | None = None, seed: int = 0) -> Dataset:
-    """10,000 points on a mammoth's skeleton, in three dimensions and without labels."""
+    """10,000 points on a mammoth's skeleton, in three dimensions and without labels.
+
+    Args:
+        limit: Keep at most this many rows, drawn at random and left in order.
+        seed: Seeds that draw.
+    """
     path = fetch(MAMMOTH)
     try:
         points = np.array(json.loads(path.read_bytes()), dtype=np.float32).reshape(-1, 3)
