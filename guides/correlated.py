@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from pyro_models.errors import InputError
-from pyro_models.guides.gaussian import FAST, GaussianGuide
+from pyro_models.guides.gaussian import LR_MULTIPLIER, GaussianGuide
 from pyro_models.runtime.options import check_whole
 from pyro_models.runtime.parts import Batch, Start
 
@@ -36,7 +36,7 @@ class LowRankGuide(GaussianGuide):
 
     def forward(self, batch: Batch) -> Distribution:
         diagonal = super().forward(batch)
-        relative = self.factor.index_select(0, batch.rows) * FAST / self.factor.shape[1] ** 0.5
+        relative = self.factor.index_select(0, batch.rows) * LR_MULTIPLIER / self.factor.shape[1] ** 0.5
         factor = diagonal.stddev[..., None] * relative
         return dist.LowRankMultivariateNormal(diagonal.mean, factor, diagonal.variance)
 
@@ -53,7 +53,7 @@ class FullCovarianceGuide(GaussianGuide):
 
     def forward(self, batch: Batch) -> Distribution:
         diagonal, dims = super().forward(batch), self.lower.shape[1]
-        lower = self.lower.index_select(0, batch.rows).tril(-1) * FAST / dims
+        lower = self.lower.index_select(0, batch.rows).tril(-1) * LR_MULTIPLIER / dims
         unit = lower + torch.eye(dims, dtype=lower.dtype, device=lower.device)
         return dist.MultivariateNormal(diagonal.mean, scale_tril=diagonal.stddev[..., None] * unit)
 

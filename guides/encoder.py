@@ -9,7 +9,7 @@ from torch.distributions import Distribution
 from torch.nn.functional import gelu
 
 from pyro_models.guides.base import LatentGuide
-from pyro_models.guides.gaussian import FAST, START_STD
+from pyro_models.guides.gaussian import LR_MULTIPLIER, START_STD
 from pyro_models.runtime.options import check_whole
 from pyro_models.runtime.parts import Batch, Start
 
@@ -44,7 +44,8 @@ class EncoderGuide(LatentGuide):
     def forward(self, batch: Batch) -> Distribution:
         hidden = gelu(_layer(batch.features, self.inner, self.inner_bias))
         shift, raw_scale = _layer(hidden, self.outer, self.outer_bias).chunk(2, -1)
-        scale = torch.sigmoid(FAST * raw_scale + math.log(START_STD)) + 1e-4  # No wider than the latents.
+        # The sigmoid keeps q(x) no wider than the latents' own spread.
+        scale = torch.sigmoid(LR_MULTIPLIER * raw_scale + math.log(START_STD)) + 1e-4
         return dist.Independent(dist.Normal(batch.features @ self.projection + shift, scale), 1)
 
 

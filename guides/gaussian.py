@@ -11,7 +11,7 @@ from pyro_models.guides.base import LatentGuide
 from pyro_models.runtime.parts import Batch, Start
 
 START_STD = 0.1
-FAST = 3.0
+LR_MULTIPLIER = 3.0
 """Logs of scales are stored divided by this, so that Adam moves them that much faster than the means."""
 
 
@@ -20,8 +20,8 @@ class GaussianGuide(LatentGuide):
 
     def setup(self, start: Start) -> None:
         self.loc = nn.Parameter(start.latents.clone())
-        self.raw_scale = nn.Parameter(torch.full_like(start.latents, math.log(START_STD) / FAST))
+        self.raw_scale = nn.Parameter(torch.full_like(start.latents, math.log(START_STD) / LR_MULTIPLIER))
 
     def forward(self, batch: Batch) -> Distribution:
         loc, raw_scale = batch.select(self.loc), batch.select(self.raw_scale)
-        return dist.Independent(dist.Normal(loc, (FAST * raw_scale).exp()), 1)
+        return dist.Independent(dist.Normal(loc, (LR_MULTIPLIER * raw_scale).exp()), 1)

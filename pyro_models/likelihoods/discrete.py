@@ -16,7 +16,7 @@ from pyro_models.runtime.parts import Start
 MAX_COUNT = 2**24
 """float32 holds every whole number up to here."""
 MAX_LOG_RATE = 30.0
-FAST = 3.0
+LR_MULTIPLIER = 3.0
 """The dispersion's log is stored divided by this, so that Adam moves it that much faster."""
 
 
@@ -73,12 +73,12 @@ class NegativeBinomialLikelihood(_Counts):
 
     def setup(self, start: Start) -> None:
         super().setup(start)
-        self.raw_dispersion = nn.Parameter(torch.full_like(self.offset, 1 / FAST))
+        self.raw_dispersion = nn.Parameter(torch.full_like(self.offset, 1 / LR_MULTIPLIER))
 
     @property
     def dispersion(self) -> Tensor:
         """r, (D,). At its upper limit the counts are Poisson for most purposes."""
-        return (FAST * self.raw_dispersion).clamp(-7, 7).exp()
+        return (LR_MULTIPLIER * self.raw_dispersion).clamp(-7, 7).exp()
 
     def observations(self, f: Tensor) -> dist.TorchDistribution:
         r = self.dispersion

@@ -9,12 +9,11 @@ from torch import Tensor, nn
 
 from pyro_models.likelihoods.algebra import cholesky, conjugate_gradients, quadratic, squared_norms
 from pyro_models.likelihoods.sparse_gp import BLOCK, SparseGP
-from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.options import check_positive
-from pyro_models.runtime.parts import ALONE, Batch, Start
+from pyro_models.runtime.parts import Batch, Start
 
 NOISE_FLOOR = 1e-4
-FAST = 3.0
+LR_MULTIPLIER = 3.0
 """The noise's log is stored divided by this, so that Adam moves it that much faster."""
 MISSING_SWEEPS = 10
 
@@ -34,25 +33,22 @@ class GaussianLikelihood(SparseGP):
 
     def setup(self, start: Start) -> None:
         super().setup(start)
-        self.raw_noise = nn.Parameter(start.latents.new_tensor(math.log(self.start_noise) / FAST))
+        self.raw_noise = nn.Parameter(start.latents.new_tensor(math.log(self.start_noise) / LR_MULTIPLIER))
         self._has_gaps = bool(start.y.sum().isnan())
-        self._total, self._ranks = len(start.y), ALONE
 
     @property
     def noise(self) -> Tensor:
-        return NOISE_FLOOR + (FAST * self.raw_noise).exp()
-
-    def forward(self, kernel: Kernel, x: Tensor, batch: Batch) -> None:
-        self._total, self._ranks = batch.total, batch.ranks
-        super().forward(kernel, x, batch)
+        return NOISE_FLOOR + (LR_MULTIPLIER * self.raw_noise).exp()
 
     def observations(self, f: Tensor) -> dist.TorchDistribution:
         return dist.Normal(f, self.noise.sqrt())
 
+    def update_inducing(self, phi: Tensor, residual: Tensor, batch: Batch) -> None:
+        self.weights, self.root = self._optimal_inducing(phi, batch)
+
     @torch.no_grad()
-    def settle(self, kernel: Kernel, x: Tensor, data: Batch) -> None:
-        assert data.y is not None
-        self.condition(self.bases(kernel, x), data.y, ~data.y.isnan() if self._has_gaps else None, len(x))
+    def fit_inducing(self, kernel: Kernel, x: Tensor, data: Batch) -> None:
+        self.weights, self.root = self._optimal_inducing(self.bases(kernel, x), data)
 
     def denoised(self, kernel: Kernel, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         mean = self.bases(kernel, x) @ self.weights.to(x)
@@ -64,8 +60,6 @@ class GaussianLikelihood(SparseGP):
         squares = squared_norms(y)
         has_gaps = self._has_gaps if self.training else squares.isnan().any()
         seen = ~y.isnan() if has_gaps else None
-        if self.training:
-            self.condition(phi.detach(), y, seen, self._total, self._ranks)
         cells = y.shape[-1] if seen is None else seen.sum(-1)
         error: Tensor
         if seen is None and y.shape[-1] > phi.shape[-1] and not y.requires_grad:
@@ -80,27 +74,26 @@ class GaussianLikelihood(SparseGP):
         return -(cells * (2 * math.pi * self.noise).log() + error / self.noise) / 2
 
     @torch.no_grad()
-    def condition(
-        self, phi: Tensor, y: Tensor, seen: Tensor | None, total: int, ranks: Ranks = ALONE
-    ) -> None:
-        """Set q(U) to its optimum given the rows of all ranks, which stand for `total` rows."""
+    def _optimal_inducing(self, phi: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """`weights` and `root` of the optimal q(U), with all ranks' rows scaled up to `batch.total`."""
+        assert batch.y is not None
+        y, ranks, seen = batch.y, batch.ranks, ~batch.y.isnan() if self._has_gaps else None
         weighted = phi if seen is None else phi * seen.to(phi).mean(1, keepdim=True).sqrt()
         gram = torch.stack([rows.T @ rows for rows in map(Tensor.double, weighted.split(BLOCK))]).sum(0)
         products = (phi.T @ (y if seen is None else y.nan_to_num())).double()
         gram, products, count = ranks.sum(gram, products, gram.new_full((), len(phi)))
-        gain = total / count / self.noise.double()
+        gain = batch.total / count / self.noise.double()
         identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
         factor = cholesky(identity + gain * gram)
         root = torch.linalg.solve_triangular(factor, identity, upper=False).T
-        self.root = root.to(phi)
         if seen is None:
-            self.weights = (root @ (gain * root.T @ products)).to(phi)
-            return
+            return (root @ (gain * root.T @ products)).to(phi), root.to(phi)
 
         # Each column has normal equations of its own. The shared covariance preconditions them all.
-        self.weights = conjugate_gradients(
+        weights = conjugate_gradients(
             lambda v: v + gain * ranks.sum(phi.T @ (phi @ v.to(phi) * seen))[0].double(),
             lambda v: root @ (root.T @ v),
             gain * products,
             MISSING_SWEEPS,
-        ).to(phi)
+        )
+        return weights.to(phi), root.to(phi)

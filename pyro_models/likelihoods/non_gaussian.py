@@ -15,7 +15,7 @@ NODES = 12
 CONJUGATE_STEPS = 3
 LONGEST_STEP = 2.0
 """The most that one step changes f in any cell. Beyond it an exponential is far from its parabola."""
-SETTLING_STEPS = 8
+FULL_BATCH_STEPS = 8
 FEATURE_NOISE = 0.3
 
 
@@ -52,7 +52,6 @@ class NonGaussianLikelihood(SparseGP):
         self.register_buffer("variances", torch.full_like(self.weights, 1 / len(start.y)))
         self.register_buffer("readout", self.weights.new_zeros(len(self.weights), start.features.shape[1]))
         self.register_buffer("stand_in", start.y.nan_to_num(-torch.inf).amax(0))
-        self._total = len(start.y)
 
     def function(self, phi: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
         variance = (phi @ self.root.to(phi)).square() @ self.variances.to(phi)
@@ -62,41 +61,41 @@ class NonGaussianLikelihood(SparseGP):
         return (self.variances - 1 - self.variances.log() + self.weights.square()).sum() / 2
 
     def bound(self, phi: Tensor, residual: Tensor, y: Tensor) -> Tensor:
-        if self.training:
-            self.newton_step(phi.detach(), residual.detach(), y)
         return self._cells(y, *self.function(phi, residual)).sum(-1)
 
     @torch.no_grad()
-    def newton_step(self, phi: Tensor, residual: Tensor, y: Tensor) -> None:
+    def update_inducing(self, phi: Tensor, residual: Tensor, batch: Batch) -> None:
         """A damped natural-gradient step on q(U), with these rows standing for all."""
-        slope, curvature = (self._total / len(y) * d for d in self._derivatives(phi, residual, y))
+        assert batch.y is not None
+        scale = batch.total / len(batch.y)
+        slope, curvature = (scale * d for d in self._derivatives(phi, residual, batch.y))
         self.root = torch.linalg.eigh(phi.double().T @ phi.double())[1].to(phi)
-        turned = phi @ self.root
-        precisions = 1 + turned.square().T @ curvature
+        rotated = phi @ self.root
+        precisions = 1 + rotated.square().T @ curvature
         self.variances = 2 / (precisions + 1 / self.variances)
 
-        # Each column has a Hessian of its own, I + Phi^T diag(curvature) Phi, whose diagonal in the turned
+        # Each column has a Hessian of its own, I + Phi^T diag(curvature) Phi, whose diagonal in the rotated
         # basis is `precisions`. That preconditions conjugate gradients on all columns together.
         move = conjugate_gradients(
-            lambda v: v + turned.T @ (turned @ v).mul_(curvature),
+            lambda v: v + rotated.T @ (rotated @ v).mul_(curvature),
             lambda v: v / precisions,
-            turned.T @ slope - self.root.T @ self.weights,
+            rotated.T @ slope - self.root.T @ self.weights,
             CONJUGATE_STEPS,
         )
-        longest = (turned @ move).abs_().amax(0)
+        longest = (rotated @ move).abs_().amax(0)
         self.weights = self.weights + self.root @ move * (LONGEST_STEP / longest).clamp(max=1)
 
     @torch.no_grad()
-    def settle(self, kernel: Kernel, x: Tensor, data: Batch) -> None:
+    def fit_inducing(self, kernel: Kernel, x: Tensor, data: Batch) -> None:
         """Also regresses the features on phi, for `denoised`: f itself is on the link's scale."""
         assert data.y is not None
         phi, residual = self.basis(kernel, x)
-        for _ in range(SETTLING_STEPS):
-            self.newton_step(phi, residual, data.y)
+        for _ in range(FULL_BATCH_STEPS):
+            self.update_inducing(phi, residual, data)
         gram = phi.double().T @ phi.double()
         gram.diagonal().add_(FEATURE_NOISE)
         filled = data.features
-        for _ in range(SETTLING_STEPS if data.y.isnan().any() else 1):
+        for _ in range(FULL_BATCH_STEPS if data.y.isnan().any() else 1):
             self.readout = torch.linalg.solve(gram, (phi.T @ filled).double()).to(phi)
             filled = _filled(data, phi @ self.readout)
 

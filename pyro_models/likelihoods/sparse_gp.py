@@ -58,10 +58,13 @@ class SparseGP(Part):
     def forward(self, kernel: Kernel, x: Tensor, batch: Batch) -> None:
         """The site "y", inside the plate: the bound on each row's log likelihood, or a sample of the row.
 
+        In training mode it calls `update_inducing` first, as a batch norm layer updates its statistics.
         If the kernel has GPyTorch priors, each row also carries its share of their log density.
         """
         phi, residual = self.basis(kernel, x)
         if batch.y is not None:
+            if self.training:
+                self.update_inducing(phi.detach(), residual.detach(), batch)
             pyro.factor("y", self.bound(phi, residual, batch.y) + _log_hyperprior(kernel) / batch.total)
         else:
             mean, variance = self.function(phi, residual)
@@ -87,8 +90,11 @@ class SparseGP(Part):
         """phi(x) of any number of rows, computed a block at a time."""
         return torch.cat([self.basis(kernel, block)[0] for block in x.split(BLOCK)])
 
-    def settle(self, kernel: Kernel, x: Tensor, data: Batch) -> None:
-        """Bring q(U) up to date with all rows, at the latents x, if there is a closed form for that."""
+    def update_inducing(self, phi: Tensor, residual: Tensor, batch: Batch) -> None:
+        """Move q(U) to or towards its optimum for a minibatch, given `basis` at the batch's latents."""
+
+    def fit_inducing(self, kernel: Kernel, x: Tensor, data: Batch) -> None:
+        """Fit q(U) to all rows, at their latents x, (N, Q)."""
 
     def denoised(self, kernel: Kernel, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """The batch's features with any gaps filled, and their reconstruction from x. Both are (B, D)."""
@@ -101,7 +107,7 @@ class SparseGP(Part):
         return (columns * covariance + self.weights.square().sum()) / 2
 
     def bound(self, phi: Tensor, residual: Tensor, y: Tensor) -> Tensor:
-        """E_q log p(y_n | f(x_n)) over the observed cells, (B,)."""
+        """E_q log p(y_n | f(x_n)) over the observed cells, (B,), under q(U) as it is. It changes nothing."""
         raise NotImplementedError
 
     def observations(self, f: Tensor) -> dist.TorchDistribution:

@@ -66,16 +66,26 @@ class NeighbourGraph(Part):
     @property
     def usable_perplexity(self) -> float:
         """At most a third of the other points."""
-        return float(self._widened(1.0))
+        return float(self._scaled_perplexity(1.0))
 
-    def follow(self, latents: Tensor, inverse_lengthscales: Tensor) -> None:
-        """Take the posterior means as they now are."""
+    def update_latents(self, latents: Tensor, inverse_lengthscales: Tensor) -> None:
+        """Measure distances from these posterior means, (N, Q). The candidate neighbours do not change."""
         self.scales, self.centre = inverse_lengthscales, latents.mean(0)
         self.radius = _radius(self.weighted(latents))
         self.anchors = self.place_latents(latents)
 
-    def connect(self, features: Tensor, reconstruction: Tensor) -> None:
-        """Find the candidates. Call `follow` first."""
+    def connect(
+        self, latents: Tensor, inverse_lengthscales: Tensor, features: Tensor, reconstruction: Tensor
+    ) -> None:
+        """Find each point's candidate neighbours.
+
+        Args:
+            latents: The posterior means, (N, Q).
+            inverse_lengthscales: The kernel's ARD weights, (Q,).
+            features: The rows, with missing cells filled, (N, D).
+            reconstruction: The GP's mean at `latents`, (N, D).
+        """
+        self.update_latents(latents, inverse_lengthscales)
         self.row_weight.fill_(self.data_weight)
         if self.denoise:
             rows = slice(None, None, -(-len(features) // SAMPLE))
@@ -115,18 +125,19 @@ class NeighbourGraph(Part):
         every = -(-len(self.anchors) // DIMENSION_SAMPLE)
         return intrinsic_dimension(self.distances(slice(None, None, every)))
 
-    def log_affinities(self, x: Tensor, rows: Tensor, breadth: float | Tensor = 1.0) -> Tensor:
+    def log_affinities(self, x: Tensor, rows: Tensor, perplexity_scale: float | Tensor = 1.0) -> Tensor:
         """log p(j | i) for latents x of the given rows, (B, k). The candidates stay at their means."""
         latent = distances_to(self.place_latents(x), self.anchors, self.neighbours[rows])
-        return log_affinities(latent + self.data_distances[rows], self._widened(breadth))
+        return log_affinities(latent + self.data_distances[rows], self._scaled_perplexity(perplexity_scale))
 
-    def affinities(self, breadth: float | Tensor = 1.0) -> Tensor:
-        """p(j | i) at the posterior means, (N, k), with the perplexity multiplied by `breadth`."""
-        return affinities(self.distances(), self._widened(breadth))
+    def affinities(self, perplexity_scale: float | Tensor = 1.0) -> Tensor:
+        """p(j | i) at the posterior means, (N, k), with the perplexity multiplied by `perplexity_scale`."""
+        return affinities(self.distances(), self._scaled_perplexity(perplexity_scale))
 
-    def _widened(self, breadth: float | Tensor) -> Tensor:
+    def _scaled_perplexity(self, perplexity_scale: float | Tensor) -> Tensor:
         most = max(1.0, (len(self.neighbours) - 1) / 3)
-        return (self.radius.new_ones((), dtype=torch.float64) * breadth * self.perplexity).clamp(1.0, most)
+        one = self.radius.new_ones((), dtype=torch.float64)
+        return (one * perplexity_scale * self.perplexity).clamp(1.0, most)
 
     def _place(self, centred: Tensor, radius: Tensor) -> Tensor:
         if self.angular:

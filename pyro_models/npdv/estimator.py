@@ -18,15 +18,15 @@ from pyro_models.errors import InputError
 from pyro_models.guides import LatentGuide
 from pyro_models.kernels import ARD
 from pyro_models.likelihoods import SparseGP
-from pyro_models.npdv.inference import fit as fitting
+from pyro_models.npdv.inference.fit import MEMORY_OPTIONS, Settings, fit_rows, fit_warnings, seed_from
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs import validation
 from pyro_models.npdv.inputs.encoding import Floats
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
-from pyro_models.npdv.posterior import queries
+from pyro_models.npdv.posterior import queries, sampling
 from pyro_models.npdv.posterior.clusters import Inspection
 from pyro_models.npdv.posterior.fitted import Fitted, cluster_probabilities
-from pyro_models.npdv.saving import folder as saving
+from pyro_models.npdv.saving.folder import Saved, read_model, write_model
 from pyro_models.priors import Prior
 from pyro_models.runtime.distributed import writes
 from pyro_models.runtime.memory import memory_advice
@@ -81,14 +81,14 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
 
         With a `checkpoint` folder, Ctrl-C saves the fit there and `resume` continues it.
         """
-        settings = fitting.Settings.of(self)
+        settings = Settings.of(self)
         # scikit-learn notes the columns on the estimator that it is given, and a failed fit must leave none.
         columns = NPDV()
-        with memory_advice(fitting.MEMORY_OPTIONS):
+        with memory_advice(MEMORY_OPTIONS):
             values = validation.checked(columns, X, reset=True)
-            fitted, history = fitting.fit(settings, values, checkpoint, resume=resume)
+            fitted, history = fit_rows(settings, values, checkpoint, resume=resume)
             self._adopt(fitted, history, getattr(columns, "feature_names_in_", None))
-        for message in fitting.cautions(fitted, self.n_clusters_, int(self.empty_.sum())):
+        for message in fit_warnings(fitted, self.n_clusters_, int(self.empty_.sum())):
             warnings.warn(message, stacklevel=2)
         return self
 
@@ -138,7 +138,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         if positions.shape[1] != self._n_features_out:
             raise InputError(f"positions need {self._n_features_out} columns, not {positions.shape[1]}")
         validation.check_size("the result would have", len(positions), self.n_features_in_)
-        return queries.from_map(self.fitted_, positions)
+        return sampling.from_map(self.fitted_, positions)
 
     def sample(
         self, n_samples: int = 1, random_state: int | np.random.RandomState | None = 0
@@ -147,7 +147,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         check_is_fitted(self)
         check_whole("n_samples", n_samples, 1)
         validation.check_size("the result would have", int(n_samples), self.n_features_in_)
-        return queries.generate(self.fitted_, int(n_samples), fitting.seed_from(random_state))
+        return sampling.generate(self.fitted_, int(n_samples), seed_from(random_state))
 
     def map_uncertainty(self, X: Any = None) -> Floats:
         """(N,): how far each row moves in the map over draws of its latent. By default, the fitted rows."""
@@ -178,14 +178,12 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
         if writes():
-            saving.write(
-                folder, saving.Saved(self.get_params(deep=False), self.fitted_, self.history_, names)
-            )
+            write_model(folder, Saved(self.get_params(deep=False), self.fitted_, self.history_, names))
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], device: str | torch.device = "auto", **own: Any) -> Self:
         """Read a saved model. Name again any part of your own, by its class: `prior=MyPrior`."""
-        saved = saving.read(folder, device, own)
+        saved = read_model(folder, device, own)
         self = cls(**saved.options)
         self._adopt(saved.fitted, saved.history, saved.feature_names)
         return self
@@ -215,6 +213,6 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         if feature_names is not None:
             self.feature_names_in_ = np.asarray(feature_names, dtype=object)
 
-    def _blocks(self, X: Any) -> Iterator[queries.Rows]:
+    def _blocks(self, X: Any) -> Iterator[queries.RowBlock]:
         check_is_fitted(self)
         return queries.in_blocks(self.fitted_, validation.checked(self, X))

@@ -59,8 +59,8 @@ class NPDVModel(nn.Module):
             if z is not None:
                 self.clustering(z, batch.rows)
         if weight:
-            held = self.visualization.held_loss
-            shared = self.visualization.shared_loss() if held is None else held
+            cached = self.visualization.frozen_loss
+            shared = self.visualization.shared_loss() if cached is None else cached
             pyro.factor("map_shared", -weight * batch.total * shared)
 
 

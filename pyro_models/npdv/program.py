@@ -3,24 +3,25 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import torch
 from gpytorch.kernels import Kernel
 from torch import Tensor, nn
 
 from pyro_models.clustering import NeighbourAgreement
-from pyro_models.clustering.assignments import Assignments, Evidence
+from pyro_models.clustering.assignments import Assignments
 from pyro_models.errors import InputError
 from pyro_models.guides import GaussianGuide, LatentGuide
 from pyro_models.kernels import ARD, NNGPReLUKernel
-from pyro_models.kernels.relevance import inverse_lengthscales, scaled_kernels, start_lengthscales
+from pyro_models.kernels.relevance import scaled_kernels, start_lengthscales
 from pyro_models.likelihoods import GaussianLikelihood, SparseGP
 from pyro_models.likelihoods.precision import for_any_precision
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
 from pyro_models.npdv.part_checks import check_covariance, check_prior_and_guide
-from pyro_models.priors import DirichletProcess, MixturePrior, Prior
+from pyro_models.priors import DirichletProcess, Prior
 from pyro_models.runtime.distributed import Ranks
-from pyro_models.runtime.parts import ALONE, Part, Start
+from pyro_models.runtime.parts import Part, Start
 from pyro_models.runtime.storage import under
 from pyro_models.visualization import TSNE, NeighbourGraph, Visualization
 
@@ -37,7 +38,7 @@ CONTRACTS: dict[str, type[nn.Module]] = {
 
 @dataclass(frozen=True)
 class Parts:
-    """None stands for the default."""
+    """The replaceable parts as the user gave them. None stands for the default."""
 
     kernel: Kernel | ARD | None = None
     prior: Prior | None = None
@@ -59,7 +60,16 @@ class Parts:
         return next((k.ard_num_dims for k in scaled if k.ard_num_dims and k.active_dims is None), None)
 
 
+class Moments(NamedTuple):
+    """The mean and variance of q(x), each (N, Q)."""
+
+    mean: Tensor
+    variance: Tensor
+
+
 class Program(nn.Module):
+    """A model and its guide, made of copies of `parts` that are set up for the data in `start`."""
+
     def __init__(self, parts: Parts, start: Start) -> None:
         super().__init__()
         parts = copy.deepcopy(parts)
@@ -92,23 +102,13 @@ class Program(nn.Module):
         }
 
     @torch.no_grad()
-    def moments(self) -> tuple[Tensor, Tensor]:
-        """The mean and variance of q(x), each (N, Q)."""
-        return self.guide.latents.moments(self.data)
+    def moments(self) -> Moments:
+        return Moments(*self.guide.latents.moments(self.data))
 
-    @torch.no_grad()
-    def follow(self) -> None:
-        """Bring the graph up to date with q(x) and the kernel."""
-        mean = self.moments()[0]
-        self.model.graph.follow(mean, inverse_lengthscales(self.model.kernel, mean))
-
-    def evidence(self, ranks: Ranks = ALONE) -> Evidence | None:
-        """What q(z) is updated from, if the prior is a mixture."""
-        model = self.model
-        if not isinstance(model.prior, MixturePrior):
-            return None
-        embedding = model.visualization.embedding.detach() if model.visualization.keeps_neighbours else None
-        return Evidence(model.prior, *self.moments(), model.graph, embedding, ranks)
+    def synchronise(self, ranks: Ranks) -> None:
+        """Give all ranks rank 0's tensors. They drift apart, as threads and GPUs sum in no fixed order."""
+        if ranks.size > 1:
+            ranks.broadcast(*self.tensors().values())
 
     def tensors(self) -> dict[str, Tensor]:
         return {f"{name}.{k}": v for name, part in self.parts().items() for k, v in part.state_dict().items()}

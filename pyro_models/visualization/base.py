@@ -29,7 +29,7 @@ class Visualization(Part):
 
     Such a map needs only the latents' neighbourhoods, so large data gets a shorter warm-up.
     """
-    held_loss: Tensor | None = None
+    frozen_loss: Tensor | None = None
 
     def __init__(self, weight: float = 0.01) -> None:
         super().__init__()
@@ -48,19 +48,35 @@ class Visualization(Part):
         return self.embedding.new_zeros(())
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def frozen(self) -> Iterator[None]:
         """V is a constant in the block, so it takes no gradient, and `shared_loss` is found just once."""
         self.embedding.requires_grad_(False)
         try:
             if not (loss := self.shared_loss()).requires_grad:  # It may have parameters other than V.
-                self.held_loss = loss
+                self.frozen_loss = loss
             yield
         finally:
-            self.held_loss = None
+            self.frozen_loss = None
             self.embedding.requires_grad_(True)
 
+    def initialise(self, latents: Tensor, graph: NeighbourGraph) -> None:
+        """Give V its first positions. A fit calls this once, after the warm-up; a resumed fit does not again.
+
+        It stands for the first call of `follow`, so an override calls `super().initialise`.
+
+        Args:
+            latents: The posterior means, (N, Q).
+            graph: Their neighbours and affinities.
+        """
+        self.follow(latents, graph)
+
     def follow(self, latents: Tensor, graph: NeighbourGraph) -> None:
-        """Called before a run of `improve`, when the posterior means `latents` have changed."""
+        """Prepare for a run of `improve`, after the latents have changed or a checkpoint was loaded.
+
+        Args:
+            latents: The posterior means, (N, Q).
+            graph: Their neighbours and affinities.
+        """
         raise NotImplementedError
 
     def improve(self, step: int) -> None:
@@ -79,6 +95,12 @@ class Visualization(Part):
             pulls = affinities[..., None] / (1 + (near - position).square().sum(-1, keepdim=True))
             position = (pulls * near).sum(1, keepdim=True) / pulls.sum(1, keepdim=True)
         return position[:, 0]
+
+    @torch.no_grad()
+    def _start_from(self, positions: Tensor) -> None:
+        """Set V, unless a subclass has chosen its own start in `setup` or `follow`."""
+        if not self.embedding.any():
+            self.embedding.copy_(positions)
 
 
 def principal_axes(centred: Tensor, count: int) -> Tensor:

@@ -1,6 +1,7 @@
 """NPDV(t-SNE): the map's Cauchy affinities match those of the latents."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,12 +19,14 @@ EARLY_EXAGGERATION = 4.0
 MOMENTUM = 0.8
 LONGEST_STEP = 5.0
 OUTLINE_SMOOTHING = 10
-OPENING_STEPS = 20
+EXPANSION_STEPS = 20
 FEW_POINTS, MANY_POINTS = 5000, 10_000
-LONGEST = 10**0.25
-"""A crowded map takes more steps to open out, up to 100,000 points."""
+MAX_STRETCH = 10**0.25
+"""A larger map needs more steps to expand. They stop growing at this factor, which 100,000 points reach."""
 CACHED_POINTS = 80_000
 USUAL_DIMENSION = 7
+SAVED_SCALE = "breadth"
+"""The name of `perplexity_scale` in saved models."""
 
 
 class TSNE(Visualization):
@@ -43,7 +46,7 @@ class TSNE(Visualization):
     target: Tensor
     velocity: Tensor
     gains: Tensor
-    breadth: Tensor
+    perplexity_scale: Tensor
     _repulsion: Tensor | None = None
     steps = 400
     keeps_neighbours = True
@@ -55,19 +58,19 @@ class TSNE(Visualization):
 
     def setup(self, start: Start) -> None:
         super().setup(start)
-        self._crowding = max(1.0, len(start.latents) / MANY_POINTS) ** 0.25 if self.adaptive else 1.0
-        longer = min(self._crowding, LONGEST)
-        self.steps, self._early = 10 * round(type(self).steps * longer / 10), round(EARLY_STEPS * longer**2)
+        self._exaggeration = max(1.0, len(start.latents) / MANY_POINTS) ** 0.25 if self.adaptive else 1.0
+        stretch = min(self._exaggeration, MAX_STRETCH)
+        self.steps, self._early = 10 * round(type(self).steps * stretch / 10), round(EARLY_STEPS * stretch**2)
         components = (start.latents * start.spreads)[:, : start.n_components]
         self.register_buffer("target", pad(components, (0, start.n_components - components.shape[1])))
         self.register_buffer("velocity", torch.zeros_like(self.target))
         self.register_buffer("gains", torch.ones_like(self.target))
-        self.register_buffer("breadth", self.target.new_ones(()))
+        self.register_buffer("perplexity_scale", self.target.new_ones(()))
 
     def point_loss(self, x: Tensor, rows: Tensor, graph: NeighbourGraph) -> Tensor:
-        log_p = graph.log_affinities(x, rows, self.breadth).clamp(min=-40)
+        log_p = graph.log_affinities(x, rows, self.perplexity_scale).clamp(min=-40)
         offsets = self.embedding[rows, None] - self.embedding[graph.neighbours[rows]]
-        return (log_p.exp() * (log_p + self._crowding * offsets.square().sum(-1).log1p())).sum(-1)
+        return (log_p.exp() * (log_p + self._exaggeration * offsets.square().sum(-1).log1p())).sum(-1)
 
     def shared_loss(self) -> Tensor:
         points = self.embedding
@@ -75,18 +78,20 @@ class TSNE(Visualization):
         return log_normaliser(points) - math.log(len(points)) + self.outline * (1 - cosine)
 
     @torch.no_grad()
+    def initialise(self, latents: Tensor, graph: NeighbourGraph) -> None:
+        """Choose the perplexity, start from the data's principal components, and smooth those into T."""
+        if self.adaptive:
+            self.perplexity_scale.fill_(graph.dimension() / USUAL_DIMENSION).clamp_(0.6, 1.6)
+        super().initialise(latents, graph)
+        start = self.target / self.target[:, 0].std() + 0.01 * torch.randn_like(self.target)
+        self._start_from(1e-4 * start)
+        edges = getattr(self, "_edges", None) or self._edges_of(graph)  # A subclass may replace `follow`.
+        smooth = edges.average(self.target, OUTLINE_SMOOTHING)
+        self.target = normalize(smooth - smooth.mean(0), dim=(0, 1))  # type: ignore[arg-type]
+
+    @torch.no_grad()
     def follow(self, latents: Tensor, graph: NeighbourGraph) -> None:
-        first, self._repulsion = not self.embedding.any(), None
-        if first and self.adaptive:
-            self.breadth.fill_(graph.dimension() / USUAL_DIMENSION).clamp_(0.6, 1.6)
-        lists = graph.neighbours, graph.affinities(self.breadth)
-        in_cache = len(latents) <= CACHED_POINTS
-        self._edges = Edges.symmetrised(*lists) if in_cache else OrderedEdges(*lists, graph.anchors[:, :8])
-        if first:
-            start = self.target / self.target[:, 0].std() + 0.01 * torch.randn_like(self.target)
-            self.embedding.copy_(1e-4 * start)
-            smooth = self._edges.average(self.target, OUTLINE_SMOOTHING)
-            self.target = normalize(smooth - smooth.mean(0), dim=(0, 1))  # type: ignore[arg-type]
+        self._edges, self._repulsion = self._edges_of(graph), None
 
     def gradient(self, exaggeration: float = 1.0, *, reuse: bool = False) -> Tensor:
         """dR / dV at the posterior means, with exaggerated attraction. `reuse` keeps the last repulsion."""
@@ -96,7 +101,7 @@ class TSNE(Visualization):
             self._repulsion = spread / total
         length = _length(points)
         turn = (self.target - (points * self.target).sum() * points / length.square()) / length
-        attraction = exaggeration * self._crowding * self._edges.attraction(points)
+        attraction = exaggeration * self._exaggeration * self._edges.attraction(points)
         return attraction + self._repulsion - self.outline * turn
 
     @torch.no_grad()
@@ -106,15 +111,30 @@ class TSNE(Visualization):
         if step == early:
             self.velocity, self.gains = torch.zeros_like(points), torch.ones_like(points)
         exaggeration = EARLY_EXAGGERATION if step < early else 1.0
-        # Once the map has opened out, the repulsion changes slowly.
-        reuse = len(points) > FEW_POINTS and step > early + OPENING_STEPS and step % 2 == 1
+        # Once the map has expanded, the repulsion changes slowly.
+        reuse = len(points) > FEW_POINTS and step > early + EXPANSION_STEPS and step % 2 == 1
         gradient = self.gradient(exaggeration, reuse=reuse)
         self.gains = torch.where(gradient * self.velocity < 0, self.gains + 0.2, self.gains * 0.8 + 0.01)
-        rate = len(points) / (4 * exaggeration * self._crowding)
+        rate = len(points) / (4 * exaggeration * self._exaggeration)
         self.velocity = MOMENTUM * self.velocity - rate * self.gains * gradient
         lengths = (self.velocity.square() @ points.new_ones(points.shape[1], 1)).sqrt()  # Faster than `norm`.
         self.velocity *= (LONGEST_STEP / lengths).clamp(max=1)
         points.add_(self.velocity - self.velocity.mean(0))
+
+    def _edges_of(self, graph: NeighbourGraph) -> Edges | OrderedEdges:
+        lists = graph.neighbours, graph.affinities(self.perplexity_scale)
+        in_cache = len(graph.neighbours) <= CACHED_POINTS
+        return Edges.symmetrised(*lists) if in_cache else OrderedEdges(*lists, graph.anchors[:, :8])
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if prefix + "perplexity_scale" in destination:
+            destination[prefix + SAVED_SCALE] = destination.pop(prefix + "perplexity_scale")
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any) -> None:
+        if prefix + SAVED_SCALE in state_dict:
+            state_dict[prefix + "perplexity_scale"] = state_dict.pop(prefix + SAVED_SCALE)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
 def _length(points: Tensor) -> Tensor:

@@ -50,12 +50,16 @@ class UMAP(Visualization):
         return self.repulsion * (squares + SOFTENING).reciprocal().log1p().mean()
 
     @torch.no_grad()
+    def initialise(self, latents: Tensor, graph: NeighbourGraph) -> None:
+        """Start from the principal components of the ARD-weighted latents."""
+        super().initialise(latents, graph)
+        weighted = graph.weighted(latents)
+        start = weighted @ principal_axes(weighted, self.embedding.shape[1])
+        self._start_from(START_SPREAD * (start / start[:, 0].std() + 0.01 * torch.randn_like(start)))
+
+    @torch.no_grad()
     def follow(self, latents: Tensor, graph: NeighbourGraph) -> None:
         self._edges = Edges.symmetrised(graph.neighbours, graph.affinities())
-        if not self.embedding.any():
-            weighted = graph.weighted(latents)
-            start = weighted @ principal_axes(weighted, self.embedding.shape[1])
-            self.embedding.copy_(START_SPREAD * (start / start[:, 0].std() + 0.01 * torch.randn_like(start)))
 
     def gradient(self) -> Tensor:
         """An unbiased estimate of dR / dV at the posterior means."""

@@ -19,6 +19,7 @@ from pyro_models.likelihoods import BernoulliLikelihood, GaussianLikelihood
 from pyro_models.npdv import Schedule
 from pyro_models.npdv.inference import checkpoints
 from pyro_models.npdv.inference.plan import TrainingPlan
+from pyro_models.npdv.inference.stages import cluster_evidence
 from pyro_models.npdv.inputs.initialisation import principal_components
 from pyro_models.npdv.program import Parts, Program
 from pyro_models.priors.components import Statistics
@@ -55,15 +56,18 @@ def gradients():
             program = Program(Parts(guide=EncoderGuide(8), likelihood=GaussianLikelihood(12)), start)
             program.guide.latents.__class__ = SameNoise
             plan = TrainingPlan(program, replace(SCHEDULE, warm_up=0), 0, ranks)
-            plan.connect()
+            plan.advance()  # With no warm-up, the first action finds the neighbours.
             program.model.clustering.assign(torch.tensor(CLASSES))
-            evidence, weights = program.evidence(ranks), program.model.clustering.responsibilities()
+            model, weights = program.model, program.model.clustering.responsibilities()
+            evidence = cluster_evidence(
+                model, program.moments(), model.graph, model.visualization.embedding.detach(), ranks
+            )
             statistics = evidence.statistics(weights)
             whole = Statistics.of(weights, evidence.mean, evidence.variance)
             torch.testing.assert_close(vars(statistics), vars(whole))
             evidence.prior.update(statistics)
             program.model.register_forward_pre_hook(lambda _, args: sizes.append(len(args[0].rows)))
-            with program.model.visualization.held():
+            with program.model.visualization.frozen():
                 for _ in range(2):
                     plan.svi.backward(program.model)
             plan.svi.read_terms()

@@ -4,7 +4,7 @@ from pyro import poutine
 from torch.distributions import MultivariateNormal, kl_divergence
 
 from pyro_models.kernels import NNGPReLUKernel
-from pyro_models.likelihoods import GaussianLikelihood
+from pyro_models.likelihoods import BernoulliLikelihood, GaussianLikelihood
 from pyro_models.runtime.parts import Start
 
 ROWS = 20
@@ -58,6 +58,19 @@ def test_equals_the_dense_collapsed_bound_with_its_gradients(columns):
     assert ours < log_marginal(kernel(x).to_dense(), noise, batch.y)
     inputs = [x, z, likelihood.raw_noise, *kernel.parameters()]
     torch.testing.assert_close(torch.autograd.grad(ours, inputs), torch.autograd.grad(dense, inputs))
+
+
+@pytest.mark.parametrize("kind", [GaussianLikelihood, BernoulliLikelihood])
+def test_the_bound_leaves_the_inducing_posterior_alone_and_the_update_raises_it(kind):
+    x, likelihood = torch.randn(ROWS, 3), kind(7)
+    y = (x > 0).float()
+    likelihood.setup(start := Start(y, y, x, torch.ones(3), 2, 1))
+    basis = [part.detach() for part in likelihood.basis(NNGPReLUKernel(2), x)]
+    state = {name: tensor.clone() for name, tensor in likelihood.state_dict().items()}
+    before = likelihood.train().bound(*basis, y).sum() - likelihood.kl()
+    torch.testing.assert_close(likelihood.state_dict(), state, rtol=0, atol=0)
+    likelihood.update_inducing(*basis, start.batch())
+    assert likelihood.bound(*basis, y).sum() - likelihood.kl() > before
 
 
 def test_missing_cells_are_left_out():

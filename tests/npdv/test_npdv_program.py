@@ -15,6 +15,8 @@ from pyro_models import NPDV
 from pyro_models.errors import TrainingError
 from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.npdv import Schedule, presets
+from pyro_models.npdv.inference.stages import cluster_evidence
+from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.training.terms import site_terms, trace_pair
 from pyro_models.visualization import TSNE, MatrixFactorization, repulsion
 
@@ -83,7 +85,10 @@ def test_the_map_factor_moves_the_latents_in_a_fit(fitted):
 def test_the_assignments_maximise_the_objective_given_the_rest(fitted):
     """Up to a constant for each point, its terms are equal for every z: the mark of the optimal q(z)."""
     program = copy.deepcopy(fitted.fitted_.program)
-    evidence, clustering = program.evidence(), program.model.clustering
+    model, clustering = program.model, program.model.clustering
+    evidence = cluster_evidence(
+        model, program.moments(), model.graph, model.visualization.embedding.detach(), Ranks()
+    )
     clustering.update(evidence)
     z = torch.arange(clustering.logits.shape[1])[:, None].expand(-1, 120)
     sites = poutine.trace(clustering).get_trace(z, torch.arange(120)).nodes

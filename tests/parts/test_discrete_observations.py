@@ -32,11 +32,11 @@ def test_the_softplus_bound_is_above_the_integral_and_at_its_best_tilt(mean, var
 
 
 def converged(likelihood, phi, y):
-    likelihood.setup(Start(y, y, phi, torch.ones(phi.shape[1]), 2, 1))
+    likelihood.setup(start := Start(y, y, phi, torch.ones(phi.shape[1]), 2, 1))
     if hasattr(likelihood, "offset"):
         likelihood.offset.zero_()
     for _ in range(25):
-        likelihood.newton_step(phi, torch.zeros_like(phi[:, 0]), y)
+        likelihood.update_inducing(phi, torch.zeros_like(phi[:, 0]), start.batch())
     return likelihood
 
 

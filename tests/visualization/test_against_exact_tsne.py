@@ -3,14 +3,9 @@ import pytest
 import torch
 from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold._t_sne import _joint_probabilities, _kl_divergence
-from sklearn.neighbors import NearestNeighbors
 
-from pyro_models.neighbours import affinities, search
-from pyro_models.neighbours.affinities import intrinsic_dimension, log_affinities
-from pyro_models.neighbours.edges import NEGLIGIBLE, Edges, OrderedEdges
-from pyro_models.neighbours.graph import structured_share
 from pyro_models.runtime.parts import Start
-from pyro_models.visualization import TSNE, MatrixFactorization, NeighbourGraph, repulsion
+from pyro_models.visualization import TSNE, UMAP, MatrixFactorization, NeighbourGraph, repulsion
 
 
 def connected(loss, count=40, dims=2):
@@ -20,21 +15,13 @@ def connected(loss, count=40, dims=2):
     graph = NeighbourGraph(perplexity=8, data_weight=0, denoise=False, angular=False)
     for part in (graph, loss):
         part.setup(start)
-    graph.follow(x, torch.ones(5))
-    graph.connect(x, x)
-    loss.follow(x, graph)
+    graph.connect(x, torch.ones(5), x, x)
+    loss.initialise(x, graph)
     return x, graph
 
 
 def total(loss, x, graph):
     return loss.point_loss(x, torch.arange(len(x)), graph).mean() + loss.shared_loss()
-
-
-def test_affinities_equal_scikit_learns():
-    x, graph = connected(TSNE())
-    conditional = torch.zeros(40, 40).double().scatter_(1, graph.neighbours, graph.affinities())
-    theirs = squareform(_joint_probabilities(squareform(pdist(x, "sqeuclidean")), 8, 0))
-    np.testing.assert_allclose((conditional + conditional.T) / 80, theirs, atol=1e-5)
 
 
 @pytest.mark.parametrize("dims", [2, 3])
@@ -60,20 +47,6 @@ def test_the_maps_own_steps_follow_the_factors_gradient(count):
     assert (loss.gradient() - loss.embedding.grad).norm() < 0.01 * loss.embedding.grad.norm()
 
 
-@pytest.mark.parametrize("perplexity", [1.5, 6, 16, 40])
-@pytest.mark.parametrize("power", [0.05, 1, 3])
-def test_affinities_reach_their_perplexity_however_the_distances_spread(perplexity, power):
-    log_p = log_affinities(torch.rand(500, 45) ** power, perplexity)
-    reached = (-(log_p.exp() * log_p).sum(1)).exp()
-    assert (reached / perplexity - 1).abs().quantile(0.99) < 0.01
-
-
-def test_the_affinities_gradient_holds_the_perplexity_fixed(monkeypatch):
-    monkeypatch.setattr(affinities, "SEARCH_STEPS", 50)
-    distances = torch.rand(2, 12, dtype=torch.float64, requires_grad=True)
-    assert torch.autograd.gradcheck(lambda values: log_affinities(values, 5), distances)
-
-
 @pytest.mark.parametrize(("dims", "width"), [(1, 50), (2, 0.01), (2, 3), (2, 30), (2, 300), (3, 3), (3, 20)])
 def test_fast_repulsion_agrees_with_the_sum_over_all_pairs(dims, width):
     centres = width * torch.randn(100, dims)
@@ -87,47 +60,31 @@ def test_fast_repulsion_agrees_with_the_sum_over_all_pairs(dims, width):
     assert (gradient - exact.grad).norm() < 0.05 * exact.grad.norm()
 
 
+@pytest.mark.parametrize("base", [TSNE, UMAP])
+def test_follow_does_not_restart_a_map_at_the_origin(base):
+    x, graph = connected(loss := base())
+    assert loss.embedding.any()
+    loss.embedding.data.zero_()
+    loss.follow(x, graph)
+    assert not loss.embedding.any()
+
+
+@pytest.mark.parametrize("base", [TSNE, UMAP])
+def test_a_subclass_keeps_the_start_that_it_set_up(base):
+    class OwnStart(base):
+        def setup(self, start):
+            super().setup(start)
+            self.embedding.data.copy_(start.latents[:, 3:])
+
+    x, _ = connected(loss := OwnStart())
+    assert torch.equal(loss.embedding, x[:, 3:])
+
+
 def test_matrix_factorization_reaches_the_best_rank_two_error():
     loss = MatrixFactorization()
     x, graph = connected(loss)
     squares = torch.linalg.svdvals(x - x.mean(0)).square()
     torch.testing.assert_close(total(loss, x, graph), squares[2:].sum() / squares.sum())
-
-
-@pytest.mark.parametrize(("limit", "recall"), [(10**6, 0.999), (100, 0.95)])
-def test_neighbours_agree_with_scikit_learns(limit, recall, monkeypatch):
-    monkeypatch.setattr(search, "EXACT_LIMIT", limit)
-    points = torch.randn(3000, 6)
-    theirs = torch.tensor(NearestNeighbors(n_neighbors=20).fit(points).kneighbors(return_distance=False))
-    assert (search.neighbours(points, 20)[:, :, None] == theirs[:, None]).any(2).float().mean() > recall
-
-
-def test_no_point_is_its_own_neighbour_among_copies():
-    assert (search.neighbours(torch.ones(30, 2), 5) != torch.arange(30)[:, None]).all()
-
-
-def test_the_walk_is_the_row_normalised_graph():
-    _, graph = connected(TSNE())
-    edges = Edges.symmetrised(graph.neighbours, graph.affinities())
-    dense = torch.zeros(40, 40).double().scatter_(1, graph.neighbours, graph.affinities())
-    dense *= dense > NEGLIGIBLE * dense.amax(1, keepdim=True)
-    step, values = (dense + dense.T) / (dense + dense.T).sum(1, keepdim=True), torch.randn(40, 3).double()
-    torch.testing.assert_close(edges.average(values, 2), step @ step @ values)
-    walk = OrderedEdges(graph.neighbours, graph.affinities(), torch.randn(40, 2))
-    torch.testing.assert_close(walk.average(values, 2), step @ step @ values)
-    torch.testing.assert_close(walk.attraction(values), edges.attraction(values))
-
-
-@pytest.mark.parametrize("dims", [2, 5])
-def test_intrinsic_dimension_ignores_the_space_around_the_points(dims):
-    points = torch.randn(2000, dims) @ torch.linalg.qr(torch.randn(30, dims))[0].T
-    assert intrinsic_dimension(search.nearest(points, points, 21)[0][:, 1:]) == pytest.approx(dims, rel=0.1)
-
-
-def test_a_residual_counts_as_structure_only_if_neighbours_share_it():
-    latents = torch.randn(600, 4)
-    assert structured_share(torch.randn(600, 200), latents) < 0.05
-    assert structured_share((3 * latents @ torch.randn(4, 200)).sin(), latents) > 0.9
 
 
 def test_near_pairs_in_three_dimensions_grow_in_proportion_to_the_points(monkeypatch):

@@ -1,12 +1,9 @@
-"""Running a training plan to its end: the progress bar, Ctrl-C and checkpoints."""
+"""Saving and restoring an unfinished NPDV fit."""
 
 import hashlib
 import json
 import os
-import threading
-import time
 import warnings
-from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,14 +12,12 @@ from pyro_models.errors import InputError
 from pyro_models.npdv.inference.plan import TrainingPlan
 from pyro_models.npdv.saving.folder import describe_parts
 from pyro_models.runtime.storage import load_folder, prefixed, save_folder, under
-from pyro_models.runtime.training.interrupts import deferred_stop
+from pyro_models.runtime.training.loop import Checkpointing
 from pyro_models.runtime.training.optimisers import optimiser_tensors, restore_optimisers
-from pyro_models.runtime.training.progress import progress_bar
 from pyro_models.runtime.training.resuming import check_resumable
 
 SECONDS_BETWEEN_CHECKPOINTS = 120
-SLOW_SAVE = 2.0
-"""Seconds. A checkpoint that takes longer to write is taken that much less often."""
+SLOW_SAVE_SECONDS = 2.0
 _KIND = "NPDV checkpoint"
 
 
@@ -31,12 +26,12 @@ class Checkpoint:
 
     def __init__(self, folder: str | os.PathLike[str], plan: TrainingPlan, data_checksum: bytes) -> None:
         self.folder, self.plan = Path(folder), plan
-        model = plan.model
+        model = plan.program.model
         settings = {
             "data": hashlib.sha256(data_checksum).hexdigest()[:16],
             "seed": plan.seed,
             "use of torchrun": plan.ranks.size > 1,
-            "schedule": asdict(plan.schedule) | asdict(plan.pace),
+            "schedule": asdict(plan.schedule),
             "n_components": model.visualization.embedding.shape[1],
             "max_clusters": len(model.clustering.cluster_of),
             "latent_dim": len(model.graph.scales),
@@ -44,7 +39,11 @@ class Checkpoint:
         }
         self.settings: dict[str, Any] = json.loads(json.dumps(settings, default=int))
 
+    def checkpointing(self) -> Checkpointing:
+        return Checkpointing(self.save, SECONDS_BETWEEN_CHECKPOINTS, SLOW_SAVE_SECONDS)
+
     def start(self, resume: bool) -> None:
+        """Load the saved fit into the plan, if there is one. Without `resume`, refuse to overwrite it."""
         if not (self.folder / "model.json").exists():
             if resume:
                 warnings.warn(f"no checkpoint in {self.folder}, so the fit starts afresh", stacklevel=2)
@@ -55,9 +54,9 @@ class Checkpoint:
         check_resumable(self.folder, config["settings"], self.settings)
         self.plan.program.restore(under("program.", tensors))
         restore_optimisers([self.plan.svi.optimiser], tensors)
-        del tensors  # Gigabytes, beside which the map's edges would be built.
+        del tensors  # Free them before the map's edges are rebuilt: they can be gigabytes.
         self.plan.svi.history = config["history"]
-        self.plan.resume(config["done"])
+        self.plan.start_at(config["done"])
 
     def save(self) -> None:
         plan = self.plan
@@ -73,32 +72,9 @@ class Checkpoint:
         )
 
     def remove(self) -> None:
-        """Only the checkpoint's own files: the folder may be the user's."""
+        """Delete only the checkpoint's own files, since the folder may hold the user's too."""
         if self.plan.ranks.writes and (self.folder / "model.json").exists():
             for path in [self.folder / "model.json", *self.folder.glob("weights-????????????.safetensors")]:
                 path.unlink()
             if not any(self.folder.iterdir()):
                 self.folder.rmdir()
-
-
-def run(plan: TrainingPlan, checkpoint: Checkpoint | None, *, verbose: bool) -> None:
-    due_at = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
-    with (
-        deferred_stop() if checkpoint else nullcontext(threading.Event()) as stop,
-        progress_bar("NPDV", len(plan.actions), show=verbose, done=plan.done) as advance,
-    ):
-        while plan.done < len(plan.actions):
-            due = (now := time.monotonic()) > due_at
-            stopping, due = plan.ranks.any(stop.is_set(), due) if checkpoint else (False, False)
-            if checkpoint and (stopping or due):
-                checkpoint.save()
-                plan.ranks.any(False)  # A rank that left now would have torchrun kill the one that writes.
-                slowness = max(1, (time.monotonic() - now) / SLOW_SAVE)
-                due_at = time.monotonic() + slowness * SECONDS_BETWEEN_CHECKPOINTS
-            if stopping:
-                raise KeyboardInterrupt
-            stage = plan.advance()
-            elbo = plan.svi.history.get("elbo")
-            advance(f"{stage}, ELBO {elbo[-1] / plan.data.total:.1f} a row" if elbo else stage)
-    if checkpoint:
-        checkpoint.remove()

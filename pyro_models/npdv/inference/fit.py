@@ -12,10 +12,10 @@ from pyro_models.data.dataset import Matrix
 from pyro_models.errors import InputError
 from pyro_models.guides import EncoderGuide
 from pyro_models.likelihoods import GaussianLikelihood
-from pyro_models.npdv.inference import checkpoints
+from pyro_models.npdv.inference.checkpoints import Checkpoint
 from pyro_models.npdv.inference.plan import TrainingPlan
 from pyro_models.npdv.inference.schedule import Schedule
-from pyro_models.npdv.inputs import far_rows, initialisation, validation
+from pyro_models.npdv.inputs import duplicates, far_rows, initialisation
 from pyro_models.npdv.inputs.encoding import Encoding, column_moments
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
@@ -25,6 +25,7 @@ from pyro_models.runtime.options import check_whole
 from pyro_models.runtime.parts import Start
 from pyro_models.runtime.seeding import seeded
 from pyro_models.runtime.training.history import History
+from pyro_models.runtime.training.loop import train
 
 MIN_ROWS = 3
 MAX_CLUSTERS = 1000
@@ -79,21 +80,21 @@ class Settings:
         )
 
 
-def fit(
+def fit_rows(
     settings: Settings, values: Matrix, checkpoint: str | os.PathLike[str] | None, *, resume: bool
 ) -> tuple[Fitted, History]:
-    """Copies of a row count as one point, so they cost no time and cannot drift apart."""
+    """Encode the rows and train on them. Duplicate rows become one point, and so get one result."""
     if resume and checkpoint is None:
         raise InputError("resume needs the checkpoint folder of the unfinished fit")
     _check_room(values.shape[0], settings)
     likelihood = settings.parts.likelihood or GaussianLikelihood()
     likelihood.as_real(values)  # Before copies are dropped, so that an error names the user's own row.
-    prints = validation.fingerprints(values)
-    first, point_of = validation.distinct(prints)
+    hashes = duplicates.fingerprints(values)
+    first, point_of = duplicates.distinct(hashes)
     _check_enough(len(first), len(point_of))
     values = values if len(first) == len(point_of) else values[first]
     if likelihood.observes_features:
-        values, far = far_rows.drawn_in(values)
+        values, far = far_rows.shrink_outliers(values)
         if len(far):
             far_rows.warn_of(np.flatnonzero(np.isin(point_of, far)))
 
@@ -102,19 +103,21 @@ def fit(
         constant = np.setdiff1d(np.arange(values.shape[1]), encoding.columns)
         encoding.offset[constant] = column_moments(values)[0][constant]
     with joined(settings.device) as ranks:
-        checksum = hashlib.sha256(prints.tobytes()).digest()
+        checksum = hashlib.sha256(hashes.tobytes()).digest()
         ranks.require_same((checksum, settings.schedule, settings.max_clusters), SAME_JOB)
         plan = _plan(settings, ranks, *initialisation.observed(values, encoding, likelihood))
         saved = None
         if checkpoint is not None:
-            saved = checkpoints.Checkpoint(checkpoint, plan, checksum + encoding.scale.tobytes())
+            saved = Checkpoint(checkpoint, plan, checksum + encoding.scale.tobytes())
             saved.start(resume)
         ranks.require_same(plan.done, SAME_CHECKPOINT)
-        checkpoints.run(plan, saved, verbose=settings.verbose)
-    return Fitted(plan.program, encoding, prints[first], point_of), plan.svi.history
+        train(plan, "NPDV", ranks, saved.checkpointing() if saved else None, verbose=settings.verbose)
+        if saved:
+            saved.remove()
+    return Fitted(plan.program, encoding, hashes[first], point_of), plan.svi.history
 
 
-def cautions(fitted: Fitted, n_clusters: int, empty_rows: int) -> list[str]:
+def fit_warnings(fitted: Fitted, n_clusters: int, empty_rows: int) -> list[str]:
     """What the user should be warned of after a fit."""
     model, messages = fitted.program.model, []
     graph, truncation = model.graph, len(model.clustering.cluster_of)

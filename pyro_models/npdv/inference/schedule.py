@@ -1,18 +1,53 @@
 """How long each stage of a fit is."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 from pyro_models.runtime.options import check_positive, check_whole
+
+ROUND_BETAS = (0.9, 0.99)
+DEFAULTS: dict[str, Any] = {
+    "warm_up": 100,
+    "rounds": 4,
+    "round_map_steps": 25,
+    "batch_size": 8192,
+    "learning_rate": 0.03,
+    "last_rate": 1.0,
+    "betas": ROUND_BETAS,
+}
+LARGE_DATA_DEFAULTS: dict[str, Any] = {
+    "warm_up": 50,
+    "rounds": 2,
+    "round_map_steps": 50,
+    "batch_size": 3000,
+    "learning_rate": 0.06,
+    "last_rate": 0.2,
+    "betas": (0.5, 0.8),
+}
+"""For a t-SNE or UMAP map of more than one minibatch.
+
+The warm-up's gradients shrink fast, so with small betas Adam gets as far in half the steps. That is enough
+for the latents' neighbourhoods to converge, but not their global shape. On a full batch it would prune
+latents before the noise variance has come down.
+"""
 
 
 @dataclass(frozen=True)
 class Schedule:
     """The lengths and rates of NPDV's training.
 
-    It is `warm_up` SVI steps on the bare model, the map's layout, then `rounds` on the whole objective.
-    A round is `round_steps` SVI steps, `round_map_steps` steps of the map, and an update of q(z). With more
-    than `batch_size` rows SVI takes minibatches, and steps are added where a row would be in fewer than 16%
-    of them. None leaves a setting to the data's size and the kind of map, as docs/npdv.md lists.
+    A fit is a warm-up, the map's layout, then joint rounds on the whole objective. None leaves a setting to
+    the data's size and the kind of map, as docs/npdv.md lists.
+
+    Args:
+        warm_up: SVI steps on the model without its map and clustering factors.
+        rounds: Joint rounds. Each is SVI steps, steps of the map, and an update of q(z).
+        round_steps: SVI steps in a round.
+        round_map_steps: Steps of the map in a round.
+        batch_size: With more rows than this SVI takes minibatches, and steps are added where a row would be
+            in fewer than 16% of them.
+        learning_rate: Adam's rate in the warm-up.
+        round_learning_rate: Adam's rate in the rounds.
     """
 
     warm_up: int | None = None
@@ -24,7 +59,7 @@ class Schedule:
     round_learning_rate: float = 0.008
 
     def __post_init__(self) -> None:
-        settings = vars(self) | vars(_overridden(STEADY, self))
+        settings = vars(_with_defaults(self, DEFAULTS))
         for name in ("warm_up", "rounds", "round_steps", "round_map_steps", "batch_size"):
             check_whole(name, settings[name], 1 if name == "batch_size" else 0)
         for name in ("learning_rate", "round_learning_rate"):
@@ -32,33 +67,32 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Pace:
-    """What a `Schedule` leaves open, and how Adam behaves in the warm-up."""
+class ResolvedSchedule:
+    """A `Schedule` with every default filled in. Checkpoints record these fields by name."""
 
     warm_up: int
     rounds: int
+    round_steps: int
     round_map_steps: int
     batch_size: int
     learning_rate: float
+    round_learning_rate: float
     last_rate: float
-    """As a share of the first. It falls over the warm-up's second half."""
+    """The learning rate at the end of the warm-up, as a share of the first."""
     betas: tuple[float, float]
+    """Adam's, in the warm-up."""
+
+    def warm_up_rate(self, progress: float) -> float:
+        """The learning rate at `progress` in [0, 1]: constant for the first half, then decaying linearly."""
+        return (self.last_rate + (1 - self.last_rate) * min(1, 2 * (1 - progress))) * self.learning_rate
 
 
-STEADY = Pace(100, 4, 25, batch_size=8192, learning_rate=0.03, last_rate=1.0, betas=(0.9, 0.99))
-BRISK = Pace(50, 2, 50, batch_size=3000, learning_rate=0.06, last_rate=0.2, betas=(0.5, 0.8))
-"""The warm-up's gradients shrink fast, so with a short memory Adam gets as far in half the steps.
-
-That settles the latents' neighbourhoods, but not their whole shape. And on a full batch it would prune
-latents before the noise has come down.
-"""
+def resolve(schedule: Schedule, rows: int, *, keeps_neighbours: bool) -> ResolvedSchedule:
+    """Fill in the defaults for this many rows, and for a map that `keeps_neighbours` or does not."""
+    large = _with_defaults(schedule, LARGE_DATA_DEFAULTS)
+    return large if keeps_neighbours and rows > large.batch_size else _with_defaults(schedule, DEFAULTS)
 
 
-def pace(schedule: Schedule, rows: int, *, neighbours_suffice: bool) -> Pace:
-    brisk = _overridden(BRISK, schedule)
-    return brisk if neighbours_suffice and rows > brisk.batch_size else _overridden(STEADY, schedule)
-
-
-def _overridden(defaults: Pace, schedule: Schedule) -> Pace:
-    given = {name: value for name, value in vars(schedule).items() if value is not None}
-    return replace(defaults, **{name: given[name] for name in given.keys() & vars(defaults)})
+def _with_defaults(schedule: Schedule, defaults: dict[str, Any]) -> ResolvedSchedule:
+    unset = {name: value for name, value in defaults.items() if getattr(schedule, name, None) is None}
+    return ResolvedSchedule(**(vars(schedule) | unset))

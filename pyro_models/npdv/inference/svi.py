@@ -25,15 +25,15 @@ Model = Callable[[Batch], Any]
 STEPS_BETWEEN_READS = 10
 
 
-class Stepper:
-    """Trains q(x), the kernel and the likelihood. A step reads nothing back from the device."""
+class MinibatchSVI:
+    """SVI on q(x), the kernel and the likelihood. A step reads nothing back from the device."""
 
     def __init__(self, program: Program, batches: int, seed: int, ranks: Ranks) -> None:
         self.program, self.data, self.seed, self.ranks = program, program.data, seed, ranks
         if (smallest := self.data.total // batches) < ranks.size:
             raise InputError(f"a minibatch of {smallest} rows cannot be shared among {ranks.size} processes")
         self.batches = batches
-        """In an epoch, which visits each row once."""
+        """The minibatches in an epoch, which visits each row once."""
         embedding = program.model.visualization.embedding
         trained = [parameter for parameter in program.parameters() if parameter is not embedding]
         self.optimiser = RowAdam(trained)

@@ -18,7 +18,7 @@ FEW_ROWS, FEW_SHARE = 5, 0.02
 SAMPLE_CELLS = 2**20
 
 
-def drawn_in(values: Matrix) -> tuple[Matrix, NDArray[np.intp]]:
+def shrink_outliers(values: Matrix) -> tuple[Matrix, NDArray[np.intp]]:
     """`values` with the extreme cells of each far row moved towards the centre; and those rows' numbers.
 
     The centre is the columns' median, or the origin for a sparse matrix.

@@ -1,4 +1,4 @@
-"""The user's rows: checked, and recognised again."""
+"""Checking the type, size and values of the user's data."""
 
 import math
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import validate_data
@@ -75,40 +74,9 @@ def check_size(subject: str, rows: int, columns: int, *, dense: bool = True) -> 
 
 
 def blocks(values: Matrix) -> list[slice]:
-    """Runs of rows that are small enough to copy."""
+    """Slices of rows that are small enough to copy."""
     width = values.nnz / values.shape[0] if sparse.issparse(values) else values.shape[1]
     return list(gen_batches(values.shape[0], max(1, int(BLOCK_CELLS / max(1, width)))))
-
-
-def fingerprints(values: Matrix) -> NDArray[np.int64]:
-    """A 64-bit hash of each row, the same whether it comes dense or sparse. Saved models depend on it."""
-    keys = _mix(np.arange(1, values.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
-    if sparse.issparse(values):
-        running = np.zeros(values.nnz + 1, dtype=np.uint64)
-        np.cumsum(_mix(_mix(_bits(values.data)) * keys[values.indices]), out=running[1:])
-        return np.asarray(np.diff(running[values.indptr]).view(np.int64))
-    sums = [_mix(_mix(_bits(values[rows])) * keys).sum(1) for rows in blocks(values)]
-    return np.asarray(np.concatenate(sums)).view(np.int64)
-
-
-def distinct(prints: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The first row of each kind, in order, and for every row the number of its kind."""
-    _, first, kind = np.unique(prints, return_index=True, return_inverse=True)
-    return np.sort(first), np.argsort(np.argsort(first))[kind]
-
-
-def _bits(values: NDArray[Any]) -> NDArray[np.uint64]:
-    """One pattern for all NaNs, and zero for both zeros."""
-    return np.ascontiguousarray(np.where(np.isnan(values), np.nan, values.astype(np.float64) + 0.0)).view(
-        np.uint64
-    )
-
-
-def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """SplitMix64's finaliser, which leaves zero at zero."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
 
 
 def _from_torch(tensor: torch.Tensor) -> Matrix:

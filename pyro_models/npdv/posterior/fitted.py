@@ -10,7 +10,9 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from pyro_models.npdv.inputs.encoding import Encoding
-from pyro_models.npdv.program import Program
+from pyro_models.npdv.posterior.imputation import Imputer
+from pyro_models.npdv.posterior.new_rows import Predictor
+from pyro_models.npdv.program import Moments, Program
 from pyro_models.priors import MixturePrior
 
 ACTIVE_RELEVANCE = 0.02
@@ -26,11 +28,9 @@ class Fitted:
     encoding: Encoding
     fingerprints: NDArray[np.int64]
     point_of: NDArray[np.intp]
-    calibration: float | None = None
-    """The factor on imputed cells' standard deviations, once the first imputation has found it."""
 
     @cached_property
-    def moments(self) -> tuple[Tensor, Tensor]:
+    def moments(self) -> Moments:
         return self.program.moments()
 
     @cached_property
@@ -39,6 +39,14 @@ class Fitted:
         model = self.program.model
         with torch.no_grad():
             return model.likelihood.denoised(model.kernel, self.moments[0], self.program.data)
+
+    @cached_property
+    def imputation_scale(self) -> float:
+        """The factor that calibrates the standard deviations of imputed cells."""
+        return self.imputer(Predictor(self), 1.0).calibrate()
+
+    def imputer(self, predictor: Predictor, scale: float) -> Imputer:
+        return Imputer(predictor, self.program.data, self.encoding, self.denoised, scale)
 
     @property
     def has_mixture(self) -> bool:

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from pyro_models.neighbours.affinities import log_affinities
-from pyro_models.npdv.posterior.new_rows import Neighbourhood, Placer
+from pyro_models.npdv.inputs.encoding import Encoding
+from pyro_models.npdv.posterior.new_rows import Neighbourhood, Predictor
 from pyro_models.runtime.parts import Batch
 
 NEIGHBOURS = 64
@@ -59,36 +60,47 @@ class LocalGaussian:
 
 
 class Imputer:
-    """Works in the centred and scaled columns, also where the model sees their principal components."""
+    """Works in the centred and scaled columns, also where the model sees their principal components.
 
-    def __init__(self, placer: Placer) -> None:
-        self.placer, encoding = placer, placer.fitted.encoding
-        self.features, self.reconstruction = placer.fitted.denoised
-        self.basis = torch.tensor(encoding.basis, dtype=torch.float64, device=placer.device)
+    Args:
+        predictor: Infers q(x) of a row, and finds its neighbours.
+        data: The fitted points.
+        encoding: Their map from columns to features.
+        denoised: Their features with gaps filled, and the GP's reconstruction, each (N, D).
+        scale: The factor on every standard deviation, as `calibrate` finds it.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        data: Batch,
+        encoding: Encoding,
+        denoised: tuple[Tensor, Tensor],
+        scale: float,
+    ) -> None:
+        self.predictor, self.data, self.scale = predictor, data, scale
+        self.features, self.reconstruction = denoised
+        self.basis = torch.tensor(encoding.basis, dtype=torch.float64, device=predictor.device)
         self.leftover = float(encoding.leftover)
-        y = placer.fitted.program.data.y
-        assert y is not None
+        assert data.y is not None
         # The GP filled the fitted rows' own gaps, so their residuals are zero there.
-        self.seen_share = (~y.isnan()).double().mean(0) if not self.basis.numel() else 1.0
+        self.seen_share = (~data.y.isnan()).double().mean(0) if not self.basis.numel() else 1.0
         self.column_noise = self._in_columns(
             (self.features - self.reconstruction).square().mean(0).double(), variance=True
         )
 
     def impute(self, cells: Tensor, batch: Batch, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and variance of `cells`, (B, D), which are those of `batch`, from q(x)'s moments."""
-        fitted = self.placer.fitted
-        if fitted.calibration is None:
-            fitted.calibration = self._calibration()
         filled, spread = self._conditioned(cells, batch, mean, variance)
-        return filled, spread * fitted.calibration**2
+        return filled, spread * self.scale**2
 
-    def _calibration(self) -> float:
-        """Hide cells of fitted rows, and find the factor at which 90% intervals cover 90% of them.
+    def calibrate(self) -> float:
+        """Hide cells of fitted rows, and return the `scale` at which 90% intervals cover 90% of them.
 
         Where errors have heavy tails, it is not lowered below what their mean square calls for.
         Principal components do not keep the cells, but then each row has enough to find its own scale.
         """
-        data, random = self.placer.fitted.program.data, np.random.default_rng(0)
+        data, random = self.data, np.random.default_rng(0)
         if self.basis.numel():
             return 1.0
         count = np.clip(TRIAL_CELLS // data.features.shape[1], *TRIAL_ROWS)
@@ -97,7 +109,7 @@ class Imputer:
         hidden = torch.from_numpy(random.random(rows.y.shape) < TRIAL_HIDDEN).to(rows.y.device)
         cells = rows.y.double().masked_fill(hidden, torch.nan)
         trial = Batch(rows.rows, rows.total, cells.nan_to_num(), cells)
-        mean, variance = self._conditioned(cells, trial, *self.placer.optimise(trial))
+        mean, variance = self._conditioned(cells, trial, *self.predictor.optimise(trial))
         counted = hidden & ~rows.y.isnan() & ~cells.isnan().all(1, keepdim=True)
         errors = ((mean - rows.y).abs() / variance.sqrt())[counted]
         if len(errors) < 50:
@@ -110,9 +122,9 @@ class Imputer:
         self, cells: Tensor, batch: Batch, mean: Tensor, variance: Tensor
     ) -> tuple[Tensor, Tensor]:
         count = min(NEIGHBOURS, len(self.features) - 1)
-        in_model = _weighted(*_without_self(batch.rows, *self.placer.nearest(batch, mean, count + 1)))
-        in_cells = _weighted(*self.placer.most_alike(batch, count))
-        centre = self.placer.predictive(mean, variance)[0]
+        in_model = _weighted(*_without_self(batch.rows, *self.predictor.nearest(batch, mean, count + 1)))
+        in_cells = _weighted(*self.predictor.most_alike(batch, count))
+        centre = self.predictor.predictive(mean, variance)[0]
         size = max(1, BLOCK_CELLS // (count * cells.shape[1]))
         answers = []
         for rows in torch.arange(len(cells), device=cells.device).split(size):

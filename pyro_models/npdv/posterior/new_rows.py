@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import torch
 from pyro import poutine
@@ -18,11 +19,13 @@ from torch.distributions import Distribution
 from pyro_models.neighbours import search
 from pyro_models.neighbours.affinities import log_affinities
 from pyro_models.neighbours.distances import distances_to
-from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.priors import MixturePrior, Prior
 from pyro_models.runtime.parts import Batch
 from pyro_models.runtime.seeding import seeded
 from pyro_models.runtime.training.terms import validation
+
+if TYPE_CHECKING:
+    from pyro_models.npdv.posterior.fitted import Fitted
 
 STEPS = 40
 LEARNING_RATE = 0.1
@@ -45,8 +48,10 @@ class Neighbourhood:
         return Neighbourhood(self.neighbours[rows], self.affinities[rows])
 
 
-class Placer:
-    def __init__(self, fitted: Fitted) -> None:
+class Predictor:
+    """Infers q(x) for new rows, and from it their neighbours, positions, clusters and predictions."""
+
+    def __init__(self, fitted: "Fitted") -> None:
         self.fitted, self.model = fitted, fitted.program.model
         self.device = fitted.program.data.rows.device
         self.kernel = copy.deepcopy(self.model.kernel).double().requires_grad_(False)
@@ -107,7 +112,7 @@ class Placer:
         points = self._features
         seen = ~batch.y.isnan() if batch.y.shape == batch.features.shape else torch.ones_like(batch.features)
         # Whole numbers tie, and rounding, which varies with the batch, must not be what decides.
-        numbers = self.fitted.program.data.rows
+        numbers = self.model.data.rows
         tie_break = numbers.double() * 1e-6 / len(points)
         size, squares, found = max(1, search.BLOCK // len(points)), points.square(), []
         blocks = (part.split(size) for part in (batch.features, seen.double(), batch.rows))
@@ -180,6 +185,10 @@ class Placer:
         fit = self.likelihood.bound(phi, residual, twice).view(2, -1)
         entropy = (std.log() + math.log(2 * math.pi * math.e) / 2).sum(1)
         return fit.mean(0) + self.log_prior(mean, std, x) + entropy
+
+
+Placer = Predictor
+"""The name under which `clusters.py` imports it."""
 
 
 def _spread(positions: list[Tensor]) -> Tensor:

@@ -35,7 +35,7 @@ class Saved:
     feature_names: Any
 
 
-def write(folder: str | os.PathLike[str], saved: Saved) -> None:
+def write_model(folder: str | os.PathLike[str], saved: Saved) -> None:
     schedule, seed, standardize = (
         saved.options[name] for name in ("schedule", "random_state", "standardize")
     )
@@ -53,7 +53,7 @@ def write(folder: str | os.PathLike[str], saved: Saved) -> None:
     save_folder(folder, _KIND, config, to_tensors(saved.fitted))
 
 
-def read(folder: str | os.PathLike[str], device: str | torch.device, own: Mapping[str, Any]) -> Saved:
+def read_model(folder: str | os.PathLike[str], device: str | torch.device, own: Mapping[str, Any]) -> Saved:
     config, tensors = load_folder(folder, _KIND)
     try:
         parts = rebuild_parts(config["parts"], own)

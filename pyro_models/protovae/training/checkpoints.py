@@ -33,13 +33,19 @@ class Run:
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """Where a fit saves its state: every `seconds`, on Ctrl-C or SIGTERM, and at its end."""
+    """Where a fit saves its state: every `seconds`, on Ctrl-C or SIGTERM, and at its end.
+
+    Args:
+        folder: The checkpoint's folder. Give each stage its own.
+        resume: Whether to continue the run that is saved there.
+        seconds: The time between checkpoints.
+        deadline: At this reading of `time.monotonic()` the stage saves and stops, as on Ctrl-C.
+    """
 
     folder: str | os.PathLike[str]
     resume: bool = False
     seconds: float = 60.0
     deadline: float = math.inf
-    """At this reading of `time.monotonic()` the stage saves and stops, as on Ctrl-C."""
 
     def exists(self) -> bool:
         return (Path(self.folder) / "model.json").exists()

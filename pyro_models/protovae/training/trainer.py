@@ -1,11 +1,9 @@
-"""The one training loop, for every objective and both stages."""
+"""ProtoVAE's steps, for every objective and both stages, as the shared training loop runs them."""
 
 import math
-import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,8 +18,7 @@ from pyro_models.runtime.distributed import SAME_CHECKPOINT, SAME_JOB, Ranks
 from pyro_models.runtime.options import check_whole
 from pyro_models.runtime.seeding import seeded, step_seed
 from pyro_models.runtime.training.history import record
-from pyro_models.runtime.training.interrupts import deferred_stop
-from pyro_models.runtime.training.progress import progress_bar
+from pyro_models.runtime.training.loop import Checkpointing, train
 from pyro_models.runtime.training.terms import validation
 
 LONG_RUN_HOURS = 12
@@ -33,7 +30,10 @@ HISTORY_ROWS = 2000
 class Monitor:
     """Scores to take every `steps` steps of a fit. They go to `monitored_` and change nothing.
 
-    `score` is given the encoder so far: a function from images (B, C, H, W) in [0, 1] to codes (B, d).
+    Args:
+        steps: The number of training steps between two calls of `score`.
+        score: Returns named scores for the encoder so far, which is a function from images (B, C, H, W) in
+            [0, 1] to codes (B, d).
     """
 
     steps: int
@@ -60,43 +60,13 @@ class Trainer:
         self.ranks.require_same(settings, SAME_JOB)
         self.ranks.require_same(run.step, SAME_CHECKPOINT)
         self.ranks.broadcast(*plan.constants.values())
-        saved_at, saved_step = time.monotonic(), run.step
-        looks, fastest, watched = 0, math.inf, ""
-
-        def last_checkpoint() -> str:
-            if checkpoints is None or not saved_step:
-                return ""
-            return f". The last good checkpoint, of step {saved_step}, is in {checkpoints.folder}"
-
-        with (
-            _failure_note(last_checkpoint),
-            deferred_stop() if checkpoints else nullcontext(threading.Event()) as stop,
-            progress_bar(title, plan.steps, show=self.verbose, done=run.step) as advance,
+        steps = _Steps(self, plan, run)
+        try:
             # A NaN should be reported by the name of its term, not by the first distribution it meets.
-            validation(False),
-            torch.enable_grad(),
-        ):
-            while run.step < plan.steps:
-                started, count = time.monotonic(), self._steps_to_next_look(plan, run.step)
-                loss = _record(plan, run, [self.step(plan, run.step + i) for i in range(count)])
-                looks, fastest = looks + 1, min(fastest, (time.monotonic() - started) / count)
-                if looks == 2:
-                    _warn_if_long(plan.steps - run.step, fastest, self.vae.device)
-                watched = self._watch(plan, run) or watched
-                for _ in range(count):
-                    advance(f"loss {loss:.1f}{watched}")
-                if checkpoints is None:
-                    continue
-                due = time.monotonic() - saved_at >= checkpoints.seconds
-                late = run.step < plan.steps and time.monotonic() >= checkpoints.deadline
-                stopping, due = self.ranks.any(stop.is_set() or late, due)
-                if due or stopping or run.step == plan.steps:
-                    if self.ranks.writes:
-                        checkpoints.save(plan, run)
-                    self.ranks.any(False)  # no rank leaves before the checkpoint is whole
-                    saved_at, saved_step = time.monotonic(), run.step
-                if stopping:
-                    raise KeyboardInterrupt
+            with validation(False), torch.enable_grad():
+                train(steps, title, self.ranks, steps.checkpointing(), verbose=self.verbose)
+        except TrainingError as error:
+            raise TrainingError(f"{error}{steps.last_checkpoint()}") from None
         check_finite(plan, run.step)
         plan.trained.zero_grad()
         plan.trained.eval()
@@ -114,18 +84,60 @@ class Trainer:
             optimiser.step()
         return list(terms), torch.stack(list(terms.values())).detach()
 
-    def _steps_to_next_look(self, plan: Plan, done: int) -> int:
-        periods = (self.read_every, plan.steps, self.monitor.steps if self.monitor else plan.steps)
-        return min(period - done % period for period in periods)
 
-    def _watch(self, plan: Plan, run: Run) -> str:
-        if self.monitor is None or run.step % self.monitor.steps:
+class _Steps:
+    """A stage's steps for the training loop. The terms of several steps are read back at once."""
+
+    def __init__(self, trainer: Trainer, plan: Plan, run: Run) -> None:
+        self.trainer, self.plan, self.run, self.total = trainer, plan, run, plan.steps
+        self._saved_step, self._reads, self._fastest, self._scores = run.step, 0, math.inf, ""
+
+    @property
+    def done(self) -> int:
+        return self.run.step
+
+    def advance(self) -> str:
+        started, count = time.monotonic(), self._steps_to_next_read()
+        taken = [self.trainer.step(self.plan, self.done + i) for i in range(count)]
+        loss = _record(self.plan, self.run, taken)
+        self._reads += 1
+        self._fastest = min(self._fastest, (time.monotonic() - started) / count)
+        if self._reads == 2:
+            _warn_if_long(self.total - self.done, self._fastest, self.trainer.vae.device)
+        self._scores = self._monitor() or self._scores
+        return f"loss {loss:.1f}{self._scores}"
+
+    def checkpointing(self) -> Checkpointing | None:
+        if (checkpoints := self.trainer.checkpoints) is None:
+            return None
+
+        def save() -> None:
+            if self.trainer.ranks.writes:
+                checkpoints.save(self.plan, self.run)
+            self._saved_step = self.done
+
+        return Checkpointing(save, checkpoints.seconds, deadline=checkpoints.deadline, at_end=True)
+
+    def last_checkpoint(self) -> str:
+        """A sentence to follow an error's message, if this run has a checkpoint."""
+        if (checkpoints := self.trainer.checkpoints) is None or not self._saved_step:
             return ""
-        check_finite(plan, run.step)
-        plan.trained.eval()
-        with torch.no_grad(), seeded(self.seed, self.vae.device):
-            scores = self.monitor.score(lambda images: self.vae.codes(images.to(self.vae.device)))
-        record(run.monitored, run.step, scores)
+        return f". The last good checkpoint, of step {self._saved_step}, is in {checkpoints.folder}"
+
+    def _steps_to_next_read(self) -> int:
+        monitor = self.trainer.monitor
+        periods = (self.trainer.read_every, self.total, monitor.steps if monitor else self.total)
+        return min(period - self.done % period for period in periods)
+
+    def _monitor(self) -> str:
+        monitor, vae = self.trainer.monitor, self.trainer.vae
+        if monitor is None or self.done % monitor.steps:
+            return ""
+        check_finite(self.plan, self.done)
+        self.plan.trained.eval()
+        with torch.no_grad(), seeded(self.trainer.seed, vae.device):
+            scores = monitor.score(lambda images: vae.codes(images.to(vae.device)))
+        record(self.run.monitored, self.done, scores)
         return "".join(f", {name} {value:.2f}" for name, value in scores.items())
 
 
@@ -145,13 +157,5 @@ def _warn_if_long(steps: int, seconds_a_step: float, device: torch.device) -> No
         warnings.warn(
             f"at {seconds_a_step:.2f} s a step on {device}, the remaining {steps:,} steps will take about "
             f"{span}; for a laptop use the cpu preset (--preset cpu), or ask for fewer steps",
-            stacklevel=4,
+            stacklevel=6,
         )
-
-
-@contextmanager
-def _failure_note(note: Callable[[], str]) -> Iterator[None]:
-    try:
-        yield
-    except TrainingError as error:
-        raise TrainingError(f"{error}{note()}") from None

@@ -6,7 +6,7 @@ import numpy as np
 
 from pyro_models.data.dataset import Dataset
 from pyro_models.npdv import NPDV
-from pyro_models.npdv.inference.schedule import Schedule, pace
+from pyro_models.npdv.inference.schedule import Schedule, resolve
 from pyro_models.npdv.saving.folder import describe_parts
 from pyro_models.reports.npdv.tables import empty_rows
 from pyro_models.reports.pages import shown
@@ -70,6 +70,6 @@ def fit_settings(model: NPDV) -> dict[str, str]:
         "max_clusters": model.max_clusters,
         "latent_dim": len(model.relevance_),
         **describe_parts(model.fitted_.program),
-        "schedule": asdict(schedule) | asdict(pace(schedule, points, neighbours_suffice=near)),
+        "schedule": asdict(resolve(schedule, points, keeps_neighbours=near)),
     }
     return {name: shown(value) for name, value in settings.items()}

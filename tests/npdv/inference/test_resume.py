@@ -16,6 +16,7 @@ from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.npdv import Schedule
 from pyro_models.npdv.inference import checkpoints
 from pyro_models.npdv.inference.plan import TrainingPlan
+from pyro_models.visualization import TSNE, UMAP
 
 Y = make_blobs(90, 6, centers=3, random_state=0)[0]
 SCHEDULE = Schedule(8, 4, 2, 5, batch_size=64)
@@ -38,7 +39,7 @@ def trouble(monkeypatch):
 
     def install(when, what=lambda: signal.raise_signal(signal.SIGINT)):
         def troubled(plan):
-            if when(plan.actions[plan.done][0], plan.done):
+            if when(plan.stages[plan.done], plan.done):
                 what()
             return advance(plan)
 
@@ -74,6 +75,27 @@ def test_a_fit_interrupted_in_every_stage_equals_an_unbroken_one(unbroken, troub
     np.testing.assert_equal(results(model), unbroken)
     assert not folder.exists()
     assert signal.getsignal(signal.SIGINT) is handler
+
+
+@pytest.mark.parametrize("base", [TSNE, UMAP])
+def test_a_map_is_initialised_once_and_follows_the_latents_after_resuming(base, trouble, tmp_path):
+    calls = []
+
+    class Watched(base):
+        def initialise(self, latents, graph):
+            calls.append("initialise")
+            super().initialise(latents, graph)
+
+        def follow(self, latents, graph):
+            calls.append("follow")
+            super().follow(latents, graph)
+
+    trouble(lambda _, done: done == 20)
+    with pytest.raises(KeyboardInterrupt):
+        brief(visualization=Watched()).fit(Y, checkpoint=tmp_path)
+    assert calls == ["initialise", "follow"]
+    brief(visualization=Watched()).fit(Y, checkpoint=tmp_path, resume=True)
+    assert calls[2:] == ["follow"] * (1 + SCHEDULE.rounds)
 
 
 def test_a_crash_leaves_the_last_timed_checkpoint(unbroken, trouble, tmp_path, monkeypatch):

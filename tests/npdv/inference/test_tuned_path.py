@@ -15,8 +15,8 @@ from pyro_models.kernels import NNGPReLUKernel
 from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.neighbours import search
 from pyro_models.npdv import Schedule
-from pyro_models.npdv.inference.svi import Stepper
-from pyro_models.runtime import compiled as loops
+from pyro_models.npdv.inference.svi import MinibatchSVI
+from pyro_models.runtime import compiled
 from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.training.row_adam import RowAdam
 from pyro_models.runtime.training.terms import site_terms, trace_pair
@@ -41,11 +41,11 @@ def both_ways(monkeypatch):
     """both_ways(compute) is its result in plain PyTorch, then compiled on one thread and on three."""
 
     def run(compute):
-        results, calls, compiled = [], [], loops._compiled
-        monkeypatch.setattr(loops, "_compiled", lambda body: calls.append(body) or compiled(body))
-        monkeypatch.setattr(loops, "WORK_PER_THREAD", 1)
+        results, calls, compile_loop = [], [], compiled._compiled
+        monkeypatch.setattr(compiled, "_compiled", lambda body: calls.append(body) or compile_loop(body))
+        monkeypatch.setattr(compiled, "WORK_PER_THREAD", 1)
         for least, threads in ((np.inf, 1), (0, 1), (0, 3)):
-            monkeypatch.setattr(loops, "LEAST_WORK", least)
+            monkeypatch.setattr(compiled, "LEAST_WORK", least)
             monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
             torch.manual_seed(1)
             results.append(compute())
@@ -71,9 +71,9 @@ def test_the_compiled_kernel_has_the_plain_ones_values_and_gradients(depth, both
         covariance = kernel(x, z).to_dense()
         return [covariance, *torch.autograd.grad(covariance, inputs, weights)]
 
-    plain, compiled = both_ways(compute)
-    assert_near(compiled[:1], plain[:1], 1e-6)
-    assert_near(compiled[1:], plain[1:], 1e-3)
+    plain, tuned = both_ways(compute)
+    assert_near(tuned[:1], plain[:1], 1e-6)
+    assert_near(tuned[1:], plain[1:], 1e-3)
 
 
 def test_the_whole_objective_and_its_gradient_are_the_plain_ones(program, both_ways, monkeypatch):
@@ -83,14 +83,14 @@ def test_the_whole_objective_and_its_gradient_are_the_plain_ones(program, both_w
         terms = site_terms(*trace_pair(program.model, program.guide))
         return [*terms.values(), *torch.autograd.grad(sum(terms.values()), list(program.parameters()))]
 
-    plain, compiled = both_ways(compute)
-    assert_near(compiled, plain, 2e-3)
+    plain, tuned = both_ways(compute)
+    assert_near(tuned, plain, 2e-3)
 
 
 def test_the_maps_gradient_is_the_plain_one(program, both_ways, monkeypatch):
     monkeypatch.setitem(repulsion.EXACT_LIMIT, 2, 10)
-    plain, compiled = both_ways(lambda: [program.model.visualization.gradient(4.0)])
-    assert_near(compiled, plain, 1e-4)
+    plain, tuned = both_ways(lambda: [program.model.visualization.gradient(4.0)])
+    assert_near(tuned, plain, 1e-4)
 
 
 def test_the_inverted_file_finds_the_plain_ones_neighbours(both_ways, monkeypatch):
@@ -127,7 +127,7 @@ def test_a_guide_may_select_from_a_table_twice():
 
 
 def test_an_epoch_visits_every_row_once(program):
-    svi, seen = Stepper(program, 4, 0, Ranks()), []
+    svi, seen = MinibatchSVI(program, 4, 0, Ranks()), []
     for _ in range(8):
         svi.step(lambda batch: seen.append(batch.rows) or program.model.bare(batch), 0.01, (0.9, 0.99))
     first, second = torch.cat(seen[:4]), torch.cat(seen[4:])
@@ -137,8 +137,8 @@ def test_an_epoch_visits_every_row_once(program):
 
 @pytest.mark.parametrize("batches", [4, 1])
 def test_a_step_reads_nothing_back(program, batches, host_reads):
-    svi = Stepper(program, batches, 0, Ranks())
-    with program.model.visualization.held():
+    svi = MinibatchSVI(program, batches, 0, Ranks())
+    with program.model.visualization.frozen():
         svi.step(program.model, 0.01, (0.9, 0.99))
         with host_reads() as watch:
             svi.step(program.model, 0.01, (0.9, 0.99))
@@ -148,13 +148,13 @@ def test_a_step_reads_nothing_back(program, batches, host_reads):
     assert watch.seen == {"tolist"}
 
 
-def test_holding_the_map_changes_no_term(program):
+def test_freezing_the_map_changes_no_term(program):
     def terms():
         torch.manual_seed(0)
         return site_terms(*trace_pair(program.model, program.guide))
 
     free = terms()
-    with program.model.visualization.held():
+    with program.model.visualization.frozen():
         torch.testing.assert_close(terms(), free)
     assert program.model.visualization.embedding.requires_grad
 

@@ -1,0 +1,172 @@
+"""NPDV's training algorithm: block coordinate ascent on the program's objective, in stages.
+
+A stage is a generator. It yields its work as actions, and returns its result for the stages after it.
+`TrainingPlan` runs the actions, and skips those that a checkpoint has already done. So only an action may
+change the model, and a stage reads its result from the parts, which a checkpoint restores.
+
+An action's number decides its seed, and is where a checkpoint resumes: see docs/architecture.md.
+"""
+
+from collections.abc import Callable, Generator
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from pyro_models.clustering.assignments import Evidence
+from pyro_models.kernels.relevance import inverse_lengthscales
+from pyro_models.neighbours.graph import NeighbourGraph
+from pyro_models.npdv.inference.schedule import ROUND_BETAS, ResolvedSchedule
+from pyro_models.npdv.inference.svi import MinibatchSVI
+from pyro_models.npdv.model import NPDVModel
+from pyro_models.npdv.program import Moments, Program
+from pyro_models.priors import MixturePrior
+from pyro_models.runtime.distributed import Ranks
+from pyro_models.visualization import Visualization
+
+MAP_STEPS_PER_ACTION = 10
+MIN_VISITS = 0.16
+"""With minibatches, steps are added until each row is visited this share as often as with a full batch."""
+NEIGHBOURS = "neighbours"
+
+
+class Action(NamedTuple):
+    """The work between two possible checkpoints, and its stage's name in the progress bar."""
+
+    stage: str
+    run: Callable[[], object]
+
+
+Result = TypeVar("Result")
+Stage = Generator[Action, None, Result]
+
+
+def algorithm(program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule, ranks: Ranks) -> Stage[None]:
+    """A whole fit. Ranks share the SVI steps and the mixture's statistics; each lays out the whole map."""
+    visualization, map_steps = program.model.visualization, program.model.visualization.steps
+    latents = yield from warm_up(program, svi, schedule)
+    graph = yield from find_neighbours(program.model, latents)
+    embedding = yield from lay_out_map(visualization, map_steps)
+    yield from find_clusters(program, latents, graph, embedding, ranks)
+    latents, embedding = yield from joint_rounds(program, svi, schedule, graph, ranks)
+    yield from finish(program, svi, latents, graph, embedding, ranks)
+
+
+def warm_up(program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule) -> Stage[Moments]:
+    """SVI on the model without its map and clustering factors. Returns the moments of q(x)."""
+    steps = _svi_steps(schedule.warm_up * program.model.visualization.warm_up, svi.batches)
+    for step in range(steps):
+        rate = schedule.warm_up_rate(step / steps)
+        yield Action("latents", partial(svi.step, program.model.bare, rate, schedule.betas))
+    svi.read_terms()  # A term that is not finite is named before the latents are used.
+    return program.moments()
+
+
+def find_neighbours(model: NPDVModel, latents: Moments) -> Stage[NeighbourGraph]:
+    """Build the graph from the latents and the GP's reconstruction of the rows, and start the map on it."""
+
+    @torch.no_grad()
+    def run() -> None:
+        mean, kernel = latents.mean, model.kernel
+        model.likelihood.fit_inducing(kernel, mean, model.data)
+        features, reconstruction = model.likelihood.denoised(kernel, mean, model.data)
+        model.graph.connect(mean, inverse_lengthscales(kernel, mean), features, reconstruction)
+        del features, reconstruction  # Each is as large as the data.
+        model.visualization.initialise(mean, model.graph)
+
+    yield Action(NEIGHBOURS, run)
+    return model.graph
+
+
+def lay_out_map(visualization: Visualization, steps: int) -> Stage[Tensor]:
+    """Optimise the map with the latents fixed. Returns V, (N, n_components)."""
+    for first in range(0, steps, MAP_STEPS_PER_ACTION):
+        yield Action("map", partial(_map_steps, visualization, first, MAP_STEPS_PER_ACTION))
+    return visualization.embedding.detach()
+
+
+def find_clusters(
+    program: Program, latents: Moments, graph: NeighbourGraph, embedding: Tensor, ranks: Ranks
+) -> Stage[None]:
+    """Initialise q(z) and the mixture's posterior."""
+
+    def run() -> None:
+        program.synchronise(ranks)
+        if evidence := cluster_evidence(program.model, latents, graph, embedding, ranks):
+            program.model.clustering.seed(evidence)
+            program.model.clustering.update(evidence)
+
+    yield Action("clusters", run)
+
+
+def joint_rounds(
+    program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule, graph: NeighbourGraph, ranks: Ranks
+) -> Stage[tuple[Moments, Tensor]]:
+    """Update q(x), the map and q(z) in turn, on the whole objective. Returns the moments of q(x), and V."""
+    model, visualization, count = program.model, program.model.visualization, schedule.round_map_steps
+
+    def run(number: int) -> None:
+        program.synchronise(ranks)
+        latents = _joint_svi(program, svi, schedule)
+        with torch.no_grad():
+            graph.update_latents(latents.mean, inverse_lengthscales(model.kernel, latents.mean))
+        visualization.follow(latents.mean, graph)
+        embedding = _map_steps(visualization, visualization.steps + number * count, count)
+        if evidence := cluster_evidence(model, latents, graph, embedding, ranks):
+            model.clustering.update(evidence)
+
+    for number in range(schedule.rounds):
+        yield Action("all together", partial(run, number))
+    return program.moments(), visualization.embedding.detach()
+
+
+def finish(
+    program: Program,
+    svi: MinibatchSVI,
+    latents: Moments,
+    graph: NeighbourGraph,
+    embedding: Tensor,
+    ranks: Ranks,
+) -> Stage[None]:
+    """Conclude q(z), fit q(U) to all rows, and put the program in evaluation mode."""
+    model = program.model
+
+    def run() -> None:
+        program.zero_grad()
+        svi.optimiser.state.clear()
+        if evidence := cluster_evidence(model, latents, graph, embedding, ranks):
+            model.clustering.conclude(evidence)
+        model.likelihood.fit_inducing(model.kernel, latents.mean, model.data)
+        program.synchronise(ranks)
+        program.eval()
+
+    yield Action("all together", run)
+
+
+def cluster_evidence(
+    model: NPDVModel, latents: Moments, graph: NeighbourGraph, embedding: Tensor, ranks: Ranks
+) -> Evidence | None:
+    """What q(z) is updated from, or None if the prior is not a mixture."""
+    if not isinstance(model.prior, MixturePrior):
+        return None
+    usable = embedding if model.visualization.keeps_neighbours else None
+    return Evidence(model.prior, latents.mean, latents.variance, graph, usable, ranks)
+
+
+def _joint_svi(program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule) -> Moments:
+    with program.model.visualization.frozen():
+        for _ in range(_svi_steps(schedule.round_steps, svi.batches)):
+            svi.step(program.model, schedule.round_learning_rate, ROUND_BETAS)
+    svi.read_terms()
+    return program.moments()
+
+
+def _map_steps(visualization: Visualization, first: int, count: int) -> Tensor:
+    for step in range(first, first + count):
+        visualization.improve(step)
+    return visualization.embedding.detach()
+
+
+def _svi_steps(full_batch_steps: int, batches: int) -> int:
+    return round(full_batch_steps * max(1, batches * MIN_VISITS))

@@ -1,0 +1,49 @@
+"""Rows that a fitted model generates: posterior predictive draws, and means at positions in the map."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pyro import poutine
+from torch import Tensor
+
+from pyro_models.neighbours import search
+from pyro_models.npdv.inputs.encoding import Floats
+from pyro_models.npdv.posterior.fitted import Fitted
+from pyro_models.runtime.seeding import seeded
+
+
+@torch.no_grad()
+def from_map(fitted: Fitted, positions: Floats) -> Floats:
+    """The GP's mean at the latents of the nearest points in the map, weighted by inverse distance."""
+    model = fitted.program.model
+    embedding = model.visualization.embedding.detach().double()
+    queries = torch.tensor(positions, dtype=embedding.dtype, device=embedding.device)
+    distances, nearest = search.nearest(queries, embedding, min(10, len(embedding)))
+    weights = 1 / (distances + 1e-9 * embedding.var())
+    x = (weights[..., None] * fitted.moments[0][nearest]).sum(1) / weights.sum(1, keepdim=True)
+    f = model.likelihood.bases(model.kernel, x.float()) @ model.likelihood.weights
+    return _in_columns(fitted, model.likelihood.observations(f).mean)
+
+
+@torch.no_grad()
+def generate(fitted: Fitted, count: int, seed: int) -> tuple[Floats, NDArray[np.intp]]:
+    """Rows from the posterior predictive distribution, and the cluster of each: -1 for a new one."""
+    model, data = fitted.program.model, fitted.program.data
+    blank = replace(data, rows=torch.arange(count, device=data.rows.device), total=count, y=None)
+    with seeded(seed, data.rows.device), poutine.block():
+        drawn = poutine.trace(model.prior.guide).get_trace()
+        sites = poutine.trace(poutine.replay(model.bare, trace=drawn)).get_trace(blank).nodes
+    components = sites["z"]["value"] if "z" in sites else torch.zeros_like(blank.rows)
+    membership = fitted.membership()
+    # A component that no point belongs to is a fresh draw from the prior, whatever group it was left in.
+    in_use = membership.any(1) & (model.clustering.responsibilities().sum(0) > 0.5)
+    clusters = membership.argmax(1).where(in_use, -1)[components]
+    return _in_columns(fitted, sites["y"]["value"]), clusters.cpu().numpy()  # type: ignore[arg-type]
+
+
+def _in_columns(fitted: Fitted, y: Tensor) -> Floats:
+    """What the likelihood observes, turned back into the user's columns."""
+    values, scaled = y.cpu().double().numpy(), fitted.program.model.likelihood.observes_features
+    return fitted.encoding.decode(values) if scaled else fitted.encoding.widen(values)
