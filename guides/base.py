@@ -17,5 +17,6 @@ class LatentGuide(Part):
         raise NotImplementedError
 
     def moments(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The mean and variance of q(x), each (B, Q), with no gradient."""
         posterior = self(batch)
         return posterior.mean.detach(), posterior.variance.detach()

@@ -21,7 +21,10 @@ MAX_NUMBERS = 2**27
 class LowRankGuide(GaussianGuide):
     """A Gaussian guide with a diagonal plus low-rank covariance for each row.
 
-    q(x_n) = N(mu_n, S_n (I + F_n F_n^T) S_n), with S_n diagonal and F_n of `rank` columns, at most Q.
+    q(x_n) = N(mu_n, S_n (I + F_n F_n^T) S_n), with S_n diagonal.
+
+    Args:
+        rank: The number of columns of F_n. More than the Q latent dimensions counts as Q.
     """
 
     def __init__(self, rank: int = 2) -> None:

@@ -22,6 +22,9 @@ class EncoderGuide(LatentGuide):
 
     q(x_n) = N(P y_n + m(y_n), diag(s(y_n)^2)), where m and s share `hidden` units. P is the fixed projection
     on the principal components, and m starts at zero.
+
+    Args:
+        hidden: The width of the one hidden layer.
     """
 
     projection: Tensor

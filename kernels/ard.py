@@ -6,7 +6,12 @@ from gpytorch.kernels import Kernel
 
 
 class ARD:
-    """A kernel that gets one length scale for each of a fit's latents: `ARD(MaternKernel, nu=1.5)`."""
+    """A kernel that gets one length scale for each of a fit's latents: `ARD(MaternKernel, nu=1.5)`.
+
+    Args:
+        kind: A GPyTorch kernel class that takes `ard_num_dims`.
+        **options: Its other arguments.
+    """
 
     def __init__(self, kind: type[Kernel], **options: Any) -> None:
         self.kind, self.options = kind, options

@@ -17,9 +17,13 @@ class NNGPReLUKernel(Kernel):
         K^0(x, x') = sigma_b^2 + sigma_w^2 <x / l, x' / l> / Q
         K^(i+1)(x, x') = sigma_b^2 + sigma_w^2 / (2 pi) sqrt(K^i(x, x) K^i(x', x')) J(rho^i)
 
-    where rho^i is K^i as a correlation. Depth 0 is the linear kernel. `weight_variance` (sigma_w^2) and
-    `bias_variance` (sigma_b^2) are learned; the arguments are their starting values. Other keywords, such as
-    `ard_num_dims` and `batch_shape`, are those of `gpytorch.kernels.Kernel`.
+    where rho^i is K^i as a correlation. See Cho and Saul (2009) and Lee et al. (2018).
+
+    Args:
+        depth: The number of hidden layers. Depth 0 is the linear kernel.
+        weight_variance: The initial sigma_w^2, which is learned.
+        bias_variance: The initial sigma_b^2, which is learned.
+        **kwargs: Those of `gpytorch.kernels.Kernel`, such as `ard_num_dims` and `batch_shape`.
     """
 
     has_lengthscale = True

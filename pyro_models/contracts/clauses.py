@@ -1,4 +1,4 @@
-"""What each kind of part promises. A clause's name is the promise."""
+"""What each kind of part promises. Each clause is named for the property that it tests."""
 
 import copy
 import tempfile

@@ -22,9 +22,18 @@ class ContractError(AssertionError):
 
 
 def check_part(part: object, rows: ArrayLike | None = None) -> list[str]:
-    """Fit a small NPDV with this untrained part, test it, and return the names of the clauses that it keeps.
+    """Fit a small NPDV with an untrained part, and test the part against its contract.
 
-    `rows` replace the generated real-valued ones, for a likelihood that needs values of its own kind.
+    Args:
+        part: A kernel, prior, guide, likelihood, map loss, graph or clustering.
+        rows: Data to fit, (N, D) with N at least 40, for a likelihood that needs values of its own kind. None
+            generates real-valued rows.
+
+    Returns:
+        The names of the clauses that were tested.
+
+    Raises:
+        ContractError: If the part cannot be fitted, or breaks a clause.
     """
     roles = [role for role, kind in CONTRACTS.items() if isinstance(part, kind)]
     roles = ["kernel"] if isinstance(part, ARD) else roles

@@ -30,7 +30,7 @@ class Trial:
 
     @cached_property
     def model(self) -> NPDV:
-        """Quick parts stand in for the others. Two latents let a prior be integrated on a grid."""
+        """The other parts are chosen for speed. Two latents let a prior be integrated on a grid."""
         options: dict[str, Any] = {"likelihood": GaussianLikelihood(12), "visualization": NoVisualization()}
         options["kernel"] = ARD(RBFKernel)
         model = NPDV(max_clusters=8, schedule=SCHEDULE, device="cpu", **(options | {self.role: self.part}))

@@ -23,9 +23,9 @@ def conjugate_gradients(
     """
     solution, direction, last = torch.zeros_like(gap), torch.zeros_like(gap), torch.ones_like(gap[0])
     for _ in range(steps):
-        eased = precondition(gap)
-        size = (gap * eased).sum(0).clamp(min=1e-30)
-        direction, last = eased + size / last * direction, size
+        preconditioned = precondition(gap)
+        size = (gap * preconditioned).sum(0).clamp(min=1e-30)
+        direction, last = preconditioned + size / last * direction, size
         image = multiply(direction)
         length = size / (direction * image).sum(0).clamp(min=1e-30)
         solution, gap = solution + length * direction, gap - length * image

@@ -21,7 +21,11 @@ LR_MULTIPLIER = 3.0
 
 
 class BernoulliLikelihood(NonGaussianLikelihood):
-    """Binary observations: y_nd ~ Bernoulli(sigmoid(f_d(x_n) + offset_d))."""
+    """Binary observations: y_nd ~ Bernoulli(sigmoid(f_d(x_n) + offset_d)).
+
+    Args:
+        n_inducing: The number of inducing points, M. Data with fewer rows gets one for each.
+    """
 
     offset: Tensor
 
@@ -42,7 +46,7 @@ class BernoulliLikelihood(NonGaussianLikelihood):
 
 
 class _Counts(NonGaussianLikelihood):
-    """E[y_nd] = exp(f_d(x_n) + offset_d). A row's total is modelled by its latent, like all else about it."""
+    """E[y_nd] = exp(f_d(x_n) + offset_d). There is no size factor: the latent models a row's total."""
 
     offset: Tensor
 
@@ -59,7 +63,11 @@ class _Counts(NonGaussianLikelihood):
 
 
 class PoissonLikelihood(_Counts):
-    """Counts: y_nd ~ Poisson(exp(f_d(x_n) + offset_d))."""
+    """Counts: y_nd ~ Poisson(exp(f_d(x_n) + offset_d)).
+
+    Args:
+        n_inducing: The number of inducing points, M. Data with fewer rows gets one for each.
+    """
 
     def observations(self, f: Tensor) -> dist.TorchDistribution:
         return dist.Poisson(self._log_rate(f).exp())
@@ -69,7 +77,11 @@ class PoissonLikelihood(_Counts):
 
 
 class NegativeBinomialLikelihood(_Counts):
-    """Overdispersed counts: mean m = exp(f_d(x_n) + offset_d) and variance m + m^2 / r_d, with r_d learnt."""
+    """Overdispersed counts: mean m = exp(f_d(x_n) + offset_d) and variance m + m^2 / r_d, with r_d learnt.
+
+    Args:
+        n_inducing: The number of inducing points, M. Data with fewer rows gets one for each.
+    """
 
     def setup(self, start: Start) -> None:
         super().setup(start)

@@ -23,10 +23,13 @@ class GaussianLikelihood(SparseGP):
 
     In training mode each call first sets q(U) to its optimum for the batch. The sites "y" and "inducing"
     then sum to the collapsed bound, and have its gradient. In evaluation mode q(U) stays as it is.
+
+    Args:
+        n_inducing: The number of inducing points, M. Data with fewer rows gets one for each.
+        start_noise: The initial noise variance, as a share of the data's variance. It is learned.
     """
 
     def __init__(self, n_inducing: int = 128, start_noise: float = 0.3) -> None:
-        """`start_noise` is a share of the data's variance. The noise is learned."""
         super().__init__(n_inducing)
         check_positive("start_noise", start_noise)
         self.start_noise = start_noise

@@ -14,7 +14,7 @@ MAX_CELLS = 2**27
 NODES = 12
 CONJUGATE_STEPS = 3
 LONGEST_STEP = 2.0
-"""The most that one step changes f in any cell. Beyond it an exponential is far from its parabola."""
+"""The most that one step changes f in any cell. The quadratic approximation fails beyond it."""
 FULL_BATCH_STEPS = 8
 FEATURE_NOISE = 0.3
 
@@ -26,6 +26,9 @@ class NonGaussianLikelihood(SparseGP):
     q(u_d) = N(weights[:, d], root diag(variances[:, d]) root^T), where `root` holds the eigenvectors of
     Phi^T Phi. So a rare word is less certain than a common one, and a step still costs O(N M^2 + N M D).
     In training mode each call first moves q(U) towards its optimum for the batch.
+
+    Args:
+        n_inducing: The number of inducing points, M. Data with fewer rows gets one for each.
     """
 
     variances: Tensor
@@ -34,7 +37,18 @@ class NonGaussianLikelihood(SparseGP):
     observes_features = False
 
     def expected_log_prob(self, y: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
-        """E log p(y | f) for f ~ N(mean, variance), or a lower bound, by cell. Here by Gauss-Hermite."""
+        """E log p(y | f) for f ~ N(mean, variance), or a lower bound.
+
+        The default uses Gauss-Hermite quadrature.
+
+        Args:
+            y: The observations, with no NaN, (B, D).
+            mean: The mean of f, (B, D).
+            variance: Its variance, (B, D).
+
+        Returns:
+            A value for each cell, (B, D).
+        """
         nodes, weights = np.polynomial.hermite_e.hermegauss(NODES)
         std, total = variance.clamp(min=1e-8).sqrt(), torch.zeros_like(mean)
         for node, weight in zip(nodes.tolist(), (weights / weights.sum()).tolist(), strict=True):
@@ -74,8 +88,8 @@ class NonGaussianLikelihood(SparseGP):
         precisions = 1 + rotated.square().T @ curvature
         self.variances = 2 / (precisions + 1 / self.variances)
 
-        # Each column has a Hessian of its own, I + Phi^T diag(curvature) Phi, whose diagonal in the rotated
-        # basis is `precisions`. That preconditions conjugate gradients on all columns together.
+        # Each column has a Hessian of its own, I + Phi^T diag(curvature) Phi, whose diagonal in the
+        # rotated basis is `precisions`. That preconditions conjugate gradients on all columns together.
         move = conjugate_gradients(
             lambda v: v + rotated.T @ (rotated @ v).mul_(curvature),
             lambda v: v / precisions,

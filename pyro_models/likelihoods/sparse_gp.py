@@ -24,6 +24,9 @@ class SparseGP(Part):
     q(u_d) = N(weights[:, d], root root^T) has one covariance for all columns, so a step costs
     O(N M^2 + N M D). A subclass adds the observation model: `bound` and `observations`.
     `NonGaussianLikelihood` derives the first from the second.
+
+    Args:
+        n_inducing: The number of inducing points, M. Data with fewer rows gets one for each.
     """
 
     weights: Tensor
@@ -38,7 +41,14 @@ class SparseGP(Part):
         self.n_inducing = n_inducing
 
     def as_real(self, values: Any) -> Any:
-        """The user's array or sparse matrix on a scale where distances make sense; or an error."""
+        """Check the user's values, and put them on a scale where Euclidean distances make sense.
+
+        Args:
+            values: An array or sparse matrix, (N, D), with NaN for missing cells. Do not write to it.
+
+        Returns:
+            A matrix of the same shape, from which the features are made.
+        """
         return values
 
     def setup(self, start: Start) -> None:
@@ -60,6 +70,11 @@ class SparseGP(Part):
 
         In training mode it calls `update_inducing` first, as a batch norm layer updates its statistics.
         If the kernel has GPyTorch priors, each row also carries its share of their log density.
+
+        Args:
+            kernel: The GP's kernel.
+            x: The batch's latents, (B, Q).
+            batch: The rows. If its `y` is None, they are sampled.
         """
         phi, residual = self.basis(kernel, x)
         if batch.y is not None:
@@ -111,7 +126,7 @@ class SparseGP(Part):
         raise NotImplementedError
 
     def observations(self, f: Tensor) -> dist.TorchDistribution:
-        """p(y | f), cell by cell."""
+        """p(y | f) for function values f, (..., D): a distribution with the batch shape of f."""
         raise NotImplementedError
 
 

@@ -1,4 +1,4 @@
-"""Who is whose neighbour, and how strongly: the affinities p^X."""
+"""The k-nearest-neighbour graph, and its affinities p^X."""
 
 import torch
 from torch import Tensor
@@ -16,7 +16,8 @@ CANDIDATES = 45
 SEARCH_COLUMNS = 160
 SAMPLE = 5000
 DIMENSION_SAMPLE = 20_000
-HARMFUL = 0.3
+LARGE_RESIDUAL = 0.3
+"""From this share of the rows' sum of squares, a residual counts only as far as it is structured."""
 CHANCE_RANK = 0.35
 """About what `structured_share` finds for Gaussian noise."""
 
@@ -24,12 +25,16 @@ CHANCE_RANK = 0.35
 class NeighbourGraph(Part):
     """Each point's neighbours, which the map and the clusters share.
 
-    Distances are those between ARD-weighted latents, plus `data_weight` times those between the rows.
+    Distances are those between ARD-weighted latents, plus those between the rows. Each point's candidate
+    neighbours are found once, after the warm-up; their affinities follow the latents from then on.
 
-    With `denoise`, a row counts as the GP's reconstruction of it, plus as much of the residual as is not
-    noise. With `angular`, both distances are measured on a sphere. That is cosine distance for points far
-    from the centre, and Euclidean distance near it, where angles are noise. Each point's candidates are
-    found once, by `connect`; their affinities follow the latents from then on.
+    Args:
+        perplexity: The effective number of neighbours, as in t-SNE.
+        data_weight: The weight of the rows' distances. 0 uses the latents alone.
+        denoise: Whether a row counts as the GP's reconstruction of it, plus as much of the residual as is not
+            noise.
+        angular: Whether both distances are measured on a sphere. That is cosine distance for points far from
+            the centre, and Euclidean distance near it, where angles are noise.
     """
 
     neighbours: Tensor
@@ -93,8 +98,8 @@ class NeighbourGraph(Part):
             left_out = (residual.square().sum() / features[rows].square().sum()).clamp(max=1)
             structured = structured_share(residual, self.anchors[rows])
             # A small residual does no harm as noise, and may be detail that the GP has yet to learn.
-            self.residual_share = structured.maximum(1 - left_out / HARMFUL)
-            # The more structure the latents leave out, the more the rows must say.
+            self.residual_share = structured.maximum(1 - left_out / LARGE_RESIDUAL)
+            # The more structure the latents leave out, the more weight the rows get.
             self.row_weight *= 1 + 2 * structured * left_out
         self.row_radius = _radius(reconstruction.lerp(features, self.residual_share))
         searched = placed = self.place_rows(features, reconstruction)

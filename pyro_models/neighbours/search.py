@@ -11,7 +11,7 @@ BLOCK = 2**22
 
 
 def nearest(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """The squared distances and numbers of each query's k nearest points, both (B, k), nearest first."""
+    """The squared distances and indices of each query's k nearest points, both (B, k), nearest first."""
     half_norms = points.square().sum(1) / 2
     found = [
         torch.addmm(half_norms, block, points.T, alpha=-1).topk(k, largest=False)

@@ -1,4 +1,4 @@
-"""The user's handle on NPDV, in scikit-learn's manner."""
+"""NPDV as a scikit-learn estimator."""
 
 import os
 import warnings
@@ -38,15 +38,37 @@ from pyro_models.visualization import NeighbourGraph, Visualization
 class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """A map, clusters and their uncertainty from one fit.
 
-    n_components: the map's dimension, 1 to 3.
-    max_clusters: the mixture's truncation. Clusters are groups of its components, so leave it generous.
-    latent_dim: the latents before ARD prunes them. None is the data's rank, up to 48.
-    kernel, prior, guide, likelihood, visualization, graph, clustering, schedule: None is the default.
-    standardize: whether each column gets variance 1. "auto" does so if their units clearly differ.
+    Nonparametric Bayesian deep visualization (Ishizuka and Mochihashi, ECML PKDD 2022): a GP-LVM with a
+    mixture prior on its latents and a map loss. Below, N counts rows and Q latent dimensions.
 
-    After `fit`, with a row for each row of the data: `embedding_`, `labels_` (0 is the largest cluster),
-    `cluster_probabilities_`, `latent_mean_`, `latent_std_`, and `empty_` (True where every cell was
-    missing). Also `n_clusters_`, `relevance_`, `n_active_dims_` and `history_`.
+    Args:
+        n_components: The map's dimension, 1 to 3.
+        max_clusters: The mixture's truncation. Clusters are groups of its components, so leave it generous.
+        latent_dim: Q, before ARD prunes any. None is the data's rank, up to 48.
+        kernel: A GPyTorch kernel or an `ARD`. None is `ARD(NNGPReLUKernel)`.
+        prior: The prior on the latents. None is `DirichletProcess()`.
+        guide: Their variational family. None is `GaussianGuide()`, or `EncoderGuide()` under torchrun.
+        likelihood: The sparse GP and its observation model. None is `GaussianLikelihood()`.
+        visualization: The map loss. None is `TSNE()`.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        random_state: The seed. None draws a new one for each fit.
+        verbose: Whether to show a progress bar.
+        graph: The neighbour graph of the map and the clusters. None is `NeighbourGraph()`.
+        clustering: The posterior over assignments. None is `NeighbourAgreement()`.
+        schedule: The lengths and rates of training. None is `Schedule()`.
+        standardize: Whether each column gets variance 1. "auto" does so if their units clearly differ.
+
+    Attributes:
+        embedding_: The map, (N, n_components).
+        labels_: Each row's likeliest cluster, (N,). Cluster 0 is the largest.
+        n_clusters_: The number of clusters.
+        cluster_probabilities_: (N, n_clusters_).
+        latent_mean_: The mean of each row's q(x), (N, Q).
+        latent_std_: Its standard deviation, (N, Q).
+        relevance_: Each latent's spread over its length scale, as a share of the largest, (Q,).
+        n_active_dims_: The number of latents that ARD has kept.
+        empty_: True for a row whose cells were all missing, (N,).
+        history_: A list for each term of the objective, with an entry for each SVI step.
     """
 
     def __init__(
@@ -77,9 +99,16 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
     def fit(
         self, X: Any, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None, resume: bool = False
     ) -> Self:
-        """Fit an array, sparse matrix, DataFrame or tensor, with NaN for missing cells. y is ignored.
+        """Fit an array, sparse matrix, DataFrame or tensor, with NaN for missing cells.
 
-        With a `checkpoint` folder, Ctrl-C saves the fit there and `resume` continues it.
+        Args:
+            X: The data, (N, n_features).
+            y: Ignored.
+            checkpoint: A folder where the unfinished fit is saved, every two minutes and on Ctrl-C.
+            resume: Whether to continue the fit that is saved there.
+
+        Returns:
+            This estimator.
         """
         settings = Settings.of(self)
         # scikit-learn notes the columns on the estimator that it is given, and a failed fit must leave none.
@@ -93,38 +122,84 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **fit_options: Any) -> Floats:
-        """Fit, and return `embedding_`."""
+        """Fit, and return a copy of `embedding_`, (N, n_components). The arguments are those of `fit`."""
         return self.fit(X, **fit_options).embedding_.copy()
 
     def transform(self, X: Any) -> Floats:
-        """Positions in the fitted map, (N, n_components). A row's result does not depend on the others."""
+        """Positions in the fitted map. A row's result does not depend on the others.
+
+        Args:
+            X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
+
+        Returns:
+            The positions, (M, n_components).
+        """
         return np.concatenate([block.positions() for block in self._blocks(X)])
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each row's probability of each fitted cluster, (N, n_clusters_)."""
+        """Each row's probability of each fitted cluster.
+
+        Args:
+            X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
+
+        Returns:
+            The probabilities, (M, n_clusters_).
+        """
         blocks = self._blocks(X)
         membership = self.fitted_.membership()
         return np.concatenate([block.probabilities(membership) for block in blocks])
 
     def predict(self, X: Any) -> NDArray[np.intp]:
-        """Each row's likeliest cluster."""
+        """Each row's likeliest cluster.
+
+        Args:
+            X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
+
+        Returns:
+            The clusters' numbers, (M,).
+        """
         return np.asarray(self.predict_proba(X).argmax(1))
 
     def score_samples(self, X: Any) -> Floats:
-        """A lower bound on each row's log predictive density. Outliers score low."""
+        """A lower bound on each row's log predictive density. Outliers score low.
+
+        Args:
+            X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
+
+        Returns:
+            The bounds in nats, (M,).
+        """
         return np.concatenate([block.log_densities() for block in self._blocks(X)])
 
     def place(self, X: Any) -> queries.Placed:
-        """`transform`, `predict_proba`, `score_samples` and `map_uncertainty`, for about the time of one."""
+        """`transform`, `predict_proba`, `score_samples` and `map_uncertainty`, for about the time of one.
+
+        Args:
+            X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
+
+        Returns:
+            A named tuple of `embedding` (M, n_components), `probabilities` (M, n_clusters_), `log_density`
+            (M,) and `uncertainty` (M,).
+        """
         blocks = self._blocks(X)
         return queries.place(blocks, self.fitted_.membership())
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`."""
+        """The mean of `score_samples(X)`. y is ignored."""
         return float(self.score_samples(X).mean())
 
     def impute(self, X: Any, *, return_std: bool = False) -> Any:
-        """X with its NaN cells filled in; and their predictive standard deviations, 0 for the others."""
+        """X with its NaN cells filled in by their predictive means.
+
+        Args:
+            X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
+            return_std: Whether to return the predictive standard deviations too. They are 0 for observed
+                cells.
+
+        Returns:
+            The filled rows, or a pair of those and the standard deviations. Each has the shape of X, and is a
+            DataFrame if X is one.
+        """
         check_is_fitted(self)
         filled, std = (
             validation.like(X, part) for part in queries.impute(self.fitted_, validation.checked(self, X))
@@ -132,7 +207,14 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         return (filled, std) if return_std else filled
 
     def inverse_transform(self, X: Any) -> Floats:
-        """The rows that the model expects at these positions in the map."""
+        """The rows that the model expects at these positions in the map.
+
+        Args:
+            X: Positions, (M, n_components).
+
+        Returns:
+            The rows in the data's own units, (M, n_features_in_).
+        """
         check_is_fitted(self)
         positions = check_array(X.detach().cpu() if isinstance(X, torch.Tensor) else X, dtype=np.float64)
         if positions.shape[1] != self._n_features_out:
@@ -143,21 +225,44 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
     def sample(
         self, n_samples: int = 1, random_state: int | np.random.RandomState | None = 0
     ) -> tuple[Floats, NDArray[np.intp]]:
-        """Generated rows, and the cluster of each: -1 if the prior began a new one."""
+        """Rows generated from the posterior predictive distribution, and the cluster of each.
+
+        Args:
+            n_samples: The number of rows.
+            random_state: The seed. None draws a new one.
+
+        Returns:
+            The rows, (n_samples, n_features_in_), and their clusters, (n_samples,): -1 where the prior began
+            a new one.
+        """
         check_is_fitted(self)
         check_whole("n_samples", n_samples, 1)
         validation.check_size("the result would have", int(n_samples), self.n_features_in_)
         return sampling.generate(self.fitted_, int(n_samples), seed_from(random_state))
 
     def map_uncertainty(self, X: Any = None) -> Floats:
-        """(N,): how far each row moves in the map over draws of its latent. By default, the fitted rows."""
+        """How far each row moves in the map over draws of its latent.
+
+        Args:
+            X: Rows with the fitted columns, (M, n_features_in_). None stands for the fitted rows.
+
+        Returns:
+            Root mean square distances in the map's units, (M,).
+        """
         check_is_fitted(self)
         if X is None:
             return queries.map_uncertainty(self.fitted_)
         return np.concatenate([block.uncertainties() for block in self._blocks(X)])
 
     def probabilities_at(self, resolution: float) -> Floats:
-        """`cluster_probabilities_` for finer (above 1) or coarser (below 1) clusters, with no refit."""
+        """`cluster_probabilities_` for finer or coarser clusters, with no refit.
+
+        Args:
+            resolution: Above 1 gives more clusters, and below 1 fewer.
+
+        Returns:
+            The probabilities, (N, clusters at that resolution).
+        """
         check_is_fitted(self)
         check_positive("resolution", resolution)
         membership = self.fitted_.membership(resolution)
@@ -174,7 +279,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         return self.fitted_.program.guide
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the model, with the training features, beside which new rows are placed."""
+        """Write the model to a folder. It holds the training features, which new rows are compared with."""
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
         if writes():
@@ -182,7 +287,14 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], device: str | torch.device = "auto", **own: Any) -> Self:
-        """Read a saved model. Name again any part of your own, by its class: `prior=MyPrior`."""
+        """Read a saved model.
+
+        Args:
+            folder: What `save` wrote.
+            device: Where to put the model, as in `NPDV`.
+            **own: Each part of your own, by its role: a class, as in `prior=MyPrior`, or an untrained
+                instance.
+        """
         saved = read_model(folder, device, own)
         self = cls(**saved.options)
         self._adopt(saved.fitted, saved.history, saved.feature_names)

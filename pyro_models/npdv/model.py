@@ -20,7 +20,7 @@ PENALTIES = ("map", "agreement", "tempering")
 
 
 class NPDVModel(nn.Module):
-    """Called with no batch, model and guide use all of `data`."""
+    """NPDV's Pyro model. Called with no batch, it and the guide use all of `data`."""
 
     def __init__(
         self,
@@ -37,7 +37,11 @@ class NPDVModel(nn.Module):
         self.visualization, self.graph, self.clustering = visualization, graph, clustering
 
     def bare(self, batch: Batch | None = None) -> tuple[Tensor | None, Tensor, pyro.plate]:
-        """NN-iWMM: the generative process, with no penalty."""
+        """The generative process (NN-iWMM), without the map's and the clustering's factors.
+
+        Returns:
+            z, (B,), or None if the prior is not a mixture; x, (B, Q); and the plate over the rows.
+        """
         batch = batch or self.data
         mixture = self.prior()  # The sticks, and each component's mean and precision.
         with (points := batch.plate()):

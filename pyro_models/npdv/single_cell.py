@@ -33,6 +33,18 @@ def fit_anndata(
         obs["KEY_probability"]   the probability of that cluster
         obs["KEY_uncertainty"]   how far the cell moves in the map over draws of its latent
         uns["KEY"]               "params", and each latent's "relevance"
+
+    Args:
+        adata: An AnnData object of N cells.
+        model: The NPDV to fit.
+        use_rep: A key of `obsm` to use as the data.
+        layer: A key of `layers` to use as the data.
+        use_highly_variable: Whether to keep only the genes in `var["highly_variable"]`.
+        key_added: The name in the results' keys.
+        copy: Whether to write into a copy.
+
+    Returns:
+        The copy, or None.
     """
     if use_rep in (f"X_{key_added}", f"X_{key_added}_latent"):
         raise InputError(f"the results would replace the data, obsm[{use_rep!r}]; choose another key_added")

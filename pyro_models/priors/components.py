@@ -33,6 +33,12 @@ class NormalGamma:
     """A distribution over the means and precisions of K Gaussian components. All fields are (K, Q).
 
     precision ~ Gamma(shape, rate) and mean ~ N(loc, 1 / (strength precision)).
+
+    Args:
+        loc: The means' expectation.
+        strength: The number of points that `loc` counts for.
+        shape: The shape of the precisions' Gamma distribution.
+        rate: Its rate.
     """
 
     loc: Tensor

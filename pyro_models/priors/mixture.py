@@ -1,4 +1,4 @@
-"""A Gaussian mixture whose weights come from broken sticks, with its closed-form variational updates."""
+"""A Gaussian mixture with stick-breaking weights, with its closed-form variational updates."""
 
 import pyro
 import pyro.distributions as dist
@@ -18,7 +18,7 @@ PRECISION_RATE = 0.1
 
 
 class MixturePrior(Prior):
-    """The base class of priors that cluster: Gaussian mixtures whose weights come from broken sticks.
+    """The base class of priors that cluster: Gaussian mixtures with stick-breaking weights.
 
         psi_k ~ Beta(a_k, b_k), pi_k = psi_k prod_{j<k} (1 - psi_j), x ~ sum_k pi_k N(m_k, diag(1 / r_k))
 
@@ -33,7 +33,14 @@ class MixturePrior(Prior):
     squares: Tensor
 
     def stick_prior(self, k: Tensor) -> tuple[Tensor | float, Tensor | float]:
-        """a_k and b_k for k = 1, ..., K - 1. The last stick takes what is left."""
+        """The parameters of each stick's Beta prior. The last component takes the weight that is left.
+
+        Args:
+            k: The numbers 1, ..., K - 1, as a tensor.
+
+        Returns:
+            a_k and b_k, each a number or of shape (K - 1,).
+        """
         raise NotImplementedError
 
     def drawn_stick_prior(self) -> tuple[Tensor, Tensor]:
@@ -74,7 +81,14 @@ class MixturePrior(Prior):
         self.counts, self.sums, self.squares = statistics.counts, statistics.sums, statistics.squares
 
     def sticks(self, counts: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The Beta parameters, each (K - 1,), after seeing `counts`, or a priori."""
+        """The parameters of the sticks' Beta distributions.
+
+        Args:
+            counts: The expected number of points in each component, (K,). None gives the prior.
+
+        Returns:
+            a and b, each (K - 1,).
+        """
         k = torch.arange(1, len(self.counts), dtype=self.counts.dtype, device=self.counts.device)
         a, b = (value + torch.zeros_like(k) for value in self.stick_prior(k))
         if counts is None:
@@ -82,7 +96,7 @@ class MixturePrior(Prior):
         return a.detach() + counts[..., :-1], b.detach() + counts.flip(-1).cumsum(-1).flip(-1)[..., 1:]
 
     def component_prior(self) -> NormalGamma:
-        """The prior of each component's mean and precision."""
+        """The prior of each component's mean and precision, with fields of shape (K, Q)."""
         return NormalGamma(*(value.expand_as(self.sums).contiguous() for value in self.base_measure))
 
     @torch.no_grad()

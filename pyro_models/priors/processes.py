@@ -15,7 +15,11 @@ BISECTIONS = 30
 
 
 class DirichletProcess(MixturePrior):
-    """The Dirichlet process mixture, with sticks psi_k ~ Beta(1, concentration)."""
+    """The Dirichlet process mixture, with sticks psi_k ~ Beta(1, concentration).
+
+    Args:
+        concentration: Positive. Larger values spread the weight over more components.
+    """
 
     def __init__(self, concentration: float = 1.0) -> None:
         super().__init__()
@@ -31,6 +35,10 @@ class InferredDirichletProcess(MixturePrior):
 
     alpha ~ Gamma(shape, rate) and psi_k ~ Beta(1, alpha). `concentration` is alpha's posterior mean, under
     q(alpha) = Gamma(shape + K - 1, rate - sum_k E log(1 - psi_k)), as in Blei and Jordan (2006).
+
+    Args:
+        shape: The shape of alpha's Gamma prior.
+        rate: Its rate.
     """
 
     concentration: Tensor
@@ -62,7 +70,8 @@ class InferredDirichletProcess(MixturePrior):
     def update(self, statistics: Statistics) -> None:
         """Also finds the joint optimum of q(alpha) and q(sticks), by bisection on log E[alpha].
 
-        Updating the two in turn would take hundreds of rounds: each empty stick votes for the last value.
+        Updating the two in turn would take hundreds of rounds: an empty stick's posterior is its
+        prior, which holds alpha near its previous value.
         """
         super().update(statistics)
         self.concentration = self.counts.new_tensor(self.shape / self.rate)
@@ -81,6 +90,10 @@ class PitmanYor(MixturePrior):
     """The Pitman-Yor mixture, whose components' sizes follow a power law.
 
     psi_k ~ Beta(1 - discount, concentration + k discount).
+
+    Args:
+        concentration: Positive. Larger values spread the weight over more components.
+        discount: In [0, 1). At 0 this is the Dirichlet process; larger values give a heavier tail.
     """
 
     def __init__(self, concentration: float = 1.0, discount: float = 0.25) -> None:
@@ -98,8 +111,10 @@ class PitmanYor(MixturePrior):
 class FiniteMixture(MixturePrior):
     """A mixture of K = `max_clusters` components with symmetric Dirichlet weights.
 
-    pi ~ Dirichlet(c, ..., c), or psi_k ~ Beta(c, (K - k) c). c is `concentration`. Below 1 it favours leaving
-    components empty.
+    pi ~ Dirichlet(c, ..., c), or psi_k ~ Beta(c, (K - k) c).
+
+    Args:
+        concentration: c. Below 1 it favours leaving components empty.
     """
 
     def __init__(self, concentration: float = 1.0) -> None:

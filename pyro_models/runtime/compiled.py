@@ -1,4 +1,4 @@
-"""Compiled inner loops for large float32 tensors on a CPU. Each has a twin in plain PyTorch for the rest."""
+"""Compiled inner loops for large float32 tensors on a CPU. Each has a fallback in plain PyTorch."""
 
 import ctypes
 import warnings

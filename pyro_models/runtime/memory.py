@@ -13,7 +13,7 @@ _SIGNS = {"DefaultCPUAllocator": "memory", "std::bad_alloc": "memory", "out of m
 
 @contextmanager
 def memory_advice(options: str) -> Iterator[None]:
-    """Turn a failed allocation into "out of memory; lower `options`". Of nested blocks, the inner speaks."""
+    """Turn a failed allocation into "out of memory; lower `options`". The innermost block's advice wins."""
     try:
         yield
     except OutOfMemoryError:

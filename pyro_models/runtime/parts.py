@@ -16,20 +16,23 @@ ALONE = Ranks()
 
 @dataclass(frozen=True)
 class Start:
-    """All that a part may use to size and initialise itself. Tensors are on the training device."""
+    """All that a part may use to size and initialise itself. Tensors are on the training device.
+
+    Args:
+        features: The distinct rows, centred and scaled to a mean variance of 1, (N, D). A missing cell is 0.
+        y: What the likelihood observes, with NaN for a missing cell, (N, D'). Usually `features` itself.
+        latents: The leading principal components, each of variance 1, (N, Q).
+        spreads: Their standard deviations in `features`, (Q,).
+        n_components: The map's dimension.
+        truncation: The most components that a mixture may have.
+    """
 
     features: Tensor
-    """(N, D): the distinct rows, centred and scaled to a mean variance of 1. A missing cell is 0."""
     y: Tensor
-    """(N, D'): what the likelihood observes, with NaN for a missing cell. Usually `features` itself."""
     latents: Tensor
-    """(N, Q): the leading principal components, each of variance 1."""
     spreads: Tensor
-    """(Q,): their standard deviations in `features`."""
     n_components: int
-    """The map's dimension."""
     truncation: int
-    """The most components that a mixture may have."""
 
     def batch(self) -> "Batch":
         """All the rows."""
@@ -38,31 +41,37 @@ class Start:
 
 @dataclass(frozen=True)
 class Batch:
-    """The argument of NPDV's model and guide: B of the N rows."""
+    """The argument of NPDV's model and guide: B of the N rows.
+
+    Args:
+        rows: Their indices, (B,).
+        total: N.
+        features: As in `Start`, (B, D).
+        y: As in `Start`, (B, D'). With None, the model samples it.
+        sparse: Whether `select` gives sparse gradients.
+        ranks: The processes that hold the other shares of this minibatch.
+    """
 
     rows: Tensor
-    """(B,): their numbers."""
     total: int
     features: Tensor
-    """(B, D): as in `Start`."""
     y: Tensor | None
-    """(B, D'): as in `Start`. With None, the model samples it."""
     _: KW_ONLY
     sparse: bool = False
-    """Whether `select` gives sparse gradients."""
     ranks: Ranks = ALONE
-    """The processes that hold the other shares of this minibatch."""
 
     def plate(self) -> pyro.plate:
+        """The plate over these rows, which scales its sites by N / B."""
         return pyro.plate("points", self.total, subsample=self.rows, dim=-1, device=str(self.rows.device))
 
     def take(self, places: Tensor | slice) -> "Batch":
+        """The rows at these places in the batch, given as indices, a mask or a slice."""
         features = _take(self.features, places)
         y = features if self.y is self.features else None if self.y is None else _take(self.y, places)
         return replace(self, rows=self.rows[places], features=features, y=y)
 
     def select(self, table: Tensor) -> Tensor:
-        """The batch's rows of a parameter that has one for each of the N."""
+        """The batch's rows, (B, ...), of a parameter with one row for each point, (N, ...)."""
         if self.sparse and table.ndim == 2 and table.is_leaf:
             return embedding(self.rows, table, sparse=True)
         return table.index_select(0, self.rows)

@@ -18,6 +18,9 @@ class Visualization(Part):
     The model's factor is exp(-lambda R), with lambda = weight * N * D and R the mean of `point_loss` plus
     `shared_loss`. SVI passes its gradient to X. The map needs hundreds of steps to X's one, so it takes them
     in `improve`, on the same R with X at its posterior mean.
+
+    Args:
+        weight: The strength of the map's factor: lambda = weight * N * D.
     """
 
     steps = 100
@@ -40,16 +43,25 @@ class Visualization(Part):
         self.embedding = nn.Parameter(start.latents.new_zeros(len(start.latents), start.n_components))
 
     def point_loss(self, x: Tensor, rows: Tensor, graph: NeighbourGraph) -> Tensor:
-        """Each row's part of R, (B,)."""
+        """Each row's part of R.
+
+        Args:
+            x: Draws of the batch's latents, (B, Q).
+            rows: Their indices among the N points, (B,).
+            graph: The fitted points' neighbours and affinities.
+
+        Returns:
+            The losses, (B,).
+        """
         raise NotImplementedError
 
     def shared_loss(self) -> Tensor:
-        """The part of R that depends on V alone."""
+        """The part of R that depends on V alone, as a scalar."""
         return self.embedding.new_zeros(())
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        """V is a constant in the block, so it takes no gradient, and `shared_loss` is found just once."""
+        """Hold V constant in the block, so that it takes no gradient and `shared_loss` is computed once."""
         self.embedding.requires_grad_(False)
         try:
             if not (loss := self.shared_loss()).requires_grad:  # It may have parameters other than V.
@@ -60,9 +72,9 @@ class Visualization(Part):
             self.embedding.requires_grad_(True)
 
     def initialise(self, latents: Tensor, graph: NeighbourGraph) -> None:
-        """Give V its first positions. A fit calls this once, after the warm-up; a resumed fit does not again.
+        """Give V its first positions. It is called once in a fit, after the warm-up.
 
-        It stands for the first call of `follow`, so an override calls `super().initialise`.
+        The default makes the first call of `follow`, so an override calls `super().initialise`.
 
         Args:
             latents: The posterior means, (N, Q).
@@ -87,6 +99,15 @@ class Visualization(Part):
 
         The default minimises sum_j p_j log(1 + |v - v_j|^2), from the best v_j. Unlike an average, that
         never lands between two groups.
+
+        Args:
+            x: The new latents, (B, Q).
+            neighbours: The indices of each one's nearest fitted points, (B, k).
+            affinities: p_j for those points, (B, k). Each row sums to 1.
+            graph: The fitted points' neighbours and affinities.
+
+        Returns:
+            The positions, (B, n_components).
         """
         near = self.embedding.detach()[neighbours].to(x)
         costs = (torch.cdist(near, near).square().log1p() * affinities[:, None]).sum(-1)
@@ -104,7 +125,7 @@ class Visualization(Part):
 
 
 def principal_axes(centred: Tensor, count: int) -> Tensor:
-    """(Q, count), each turned so that its largest entry is positive. Axes beyond Q are zero."""
+    """(Q, count), each signed so that its largest entry is positive. Axes beyond Q are zero."""
     axes = torch.linalg.eigh((centred.T @ centred).double())[1].flip(1)[:, :count].to(centred)
     axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
     return pad(axes, (0, count - axes.shape[1]))

@@ -12,12 +12,15 @@ class MatrixFactorization(Visualization):
     """A linear map, for global shape: R = |X - V W|^2 / N.
 
     X is the ARD-weighted latents, scaled to a unit mean square. V and W have a closed form.
+
+    Args:
+        weight: The strength of the map's factor: lambda = weight * N * D.
     """
 
     loadings: Tensor
     steps = 0
     warm_up = 3
-    """This map is the latents' own shape, which settles later than their neighbourhoods do."""
+    """This map shows the latents' global shape, which converges later than their neighbourhoods do."""
 
     def setup(self, start: Start) -> None:
         super().setup(start)

@@ -35,12 +35,17 @@ class TSNE(Visualization):
     p^X_ij = p(j | i) / N and p^V_ij = w_ij / Z, where w_ij = 1 / (1 + |v_i - v_j|^2). Leaving p^X
     unsymmetrised makes R a sum over points; its gradient in V is t-SNE's all the same.
 
-    The KL hardly cares where far-apart groups lie. T, the data's principal components averaged over each
-    neighbourhood, tells them, and pulls neighbours alike so that it does not part them.
+    The KL barely depends on where distant groups lie, so the second term sets the global layout. T is the
+    data's principal components, averaged over each neighbourhood so that the term does not part neighbours.
 
     It takes more neighbours to surround a point in more dimensions, so with `adaptive` the graph's
     perplexity is scaled by the intrinsic dimension, from 0.6 to 1.6 times. And since t-SNE fills a disc
     beyond 10,000 points, the attraction in R is then multiplied by (N / 10,000)^(1/4).
+
+    Args:
+        weight: The strength of the map's factor: lambda = weight * N * D.
+        outline: The weight of the global layout's term. 0 leaves plain t-SNE.
+        adaptive: Whether the perplexity and the exaggeration adapt to the data, as above.
     """
 
     target: Tensor

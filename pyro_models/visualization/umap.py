@@ -23,6 +23,10 @@ class UMAP(Visualization):
 
     Here w_ij = 1 / (1 + |v_i - v_j|^2). As in UMAP's negative sampling, every pair repels alike, and the mean
     is estimated from random pairs. The affinities are NPDV's, in place of UMAP's fuzzy ones.
+
+    Args:
+        weight: The strength of the map's factor: lambda = weight * N * D.
+        repulsion: The weight of the repulsive term.
     """
 
     velocity: Tensor

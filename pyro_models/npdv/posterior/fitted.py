@@ -1,4 +1,4 @@
-"""A trained program with all that ties it to the user's rows."""
+"""A trained program, with the encoding of the columns and the index from rows to points."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -101,7 +101,7 @@ class Predictor:
         return first, (second - first.square()).clamp(min=0)
 
     def nearest(self, batch: Batch, mean: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The squared distances and numbers of the nearest points, as the graph measures them."""
+        """The squared distances and indices of the nearest points, as the graph measures them."""
         graph = self.model.graph
         rows = graph.place_rows(*self.likelihood.denoised(self.kernel, mean, batch))
         return search.nearest(torch.cat([graph.place_latents(mean), rows], 1), self._points, count)

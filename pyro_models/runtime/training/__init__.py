@@ -1,1 +1,1 @@
-"""What a training run of either model is made of."""
+"""The training loop of both models, with its history, optimisers and interrupts."""
