@@ -54,8 +54,8 @@ def test_held_out_digits_are_placed_and_imputed():
     assert scores.placed > scores.fitted - 0.02 > 0.9
     assert scores.error < scores.knn_error < 1
     assert 0.87 < scores.coverage < 0.95
-    verdicts = new_rows.report({"digits": scores}).splitlines()[-3:]
-    assert ["1 of 1" in line for line in verdicts] == [True, False, True]
+    cells = new_rows.report({"digits": scores}).splitlines()[-2].replace("|", "").split()
+    assert cells[:4] == ["digits", f"{scores.fitted:.3f}", f"{scores.placed:.3f}", "1.010"]
 
 
 def test_the_split_is_not_undone_by_a_shuffle_with_the_same_seed():
