@@ -163,7 +163,8 @@ class Evoc(Peer):
     def run(self, X: np.ndarray, seed: int) -> Output:
         from evoc import EVoC
 
-        model = EVoC(random_state=seed).fit(X)
+        # EVoC starts from four principal components. Columns of zeros change no distance.
+        model = EVoC(random_state=seed).fit(np.pad(X, ((0, 0), (0, max(0, 4 - X.shape[1])))))
         labels = without_noise(model.labels_, X, self.metric)
         return Output(labels=labels, confidence=model.membership_strengths_)
 
