@@ -17,6 +17,7 @@ from pyro_models.npdv.inference.plan import TrainingPlan
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs import duplicates, far_rows, initialisation
 from pyro_models.npdv.inputs.encoding import Encoding, column_moments
+from pyro_models.npdv.inputs.far_groups import FarGroups
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
 from pyro_models.runtime.devices import resolve_device
@@ -97,6 +98,9 @@ def fit_rows(
         values, far = far_rows.shrink_outliers(values)
         if len(far):
             far_rows.warn_of(np.flatnonzero(np.isin(point_of, far)))
+    if far_groups := FarGroups.find(values) if likelihood.observes_features else None:
+        values = far_groups.move(values)
+        far_groups.warn()
 
     encoding = Encoding.fit(likelihood.as_real(values), settings.standardize)
     if not likelihood.observes_features:  # Constant columns come back as they were given.
@@ -114,7 +118,7 @@ def fit_rows(
         train(plan, "NPDV", ranks, saved.checkpointing() if saved else None, verbose=settings.verbose)
         if saved:
             saved.remove()
-    return Fitted(plan.program, encoding, hashes[first], point_of), plan.svi.history
+    return Fitted(plan.program, encoding, hashes[first], point_of, far_groups), plan.svi.history
 
 
 def fit_warnings(fitted: Fitted, n_clusters: int, empty_rows: int) -> list[str]:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from pyro_models.npdv.inputs.encoding import Encoding
+from pyro_models.npdv.inputs.far_groups import FarGroups
 from pyro_models.npdv.posterior.imputation import Imputer
 from pyro_models.npdv.posterior.new_rows import Predictor
 from pyro_models.npdv.program import Moments, Program
@@ -28,6 +29,7 @@ class Fitted:
     encoding: Encoding
     fingerprints: NDArray[np.int64]
     point_of: NDArray[np.intp]
+    far_groups: FarGroups | None = None
 
     @cached_property
     def moments(self) -> Moments:

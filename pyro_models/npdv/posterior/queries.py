@@ -32,8 +32,9 @@ class RowBlock:
     """A block of the user's rows. Those that the model was fitted to get their fitted results."""
 
     def __init__(self, fitted: Fitted, predictor: Predictor, values: Matrix) -> None:
-        self.predictor, self.values, self.fitted, self.model = predictor, values, fitted, fitted.program.model
-        encoded = observed(values, self.fitted.encoding, self.model.likelihood, np.float64)
+        self.predictor, self.fitted, self.model = predictor, fitted, fitted.program.model
+        self.values = fitted.far_groups.move(values) if fitted.far_groups else values
+        encoded = observed(self.values, self.fitted.encoding, self.model.likelihood, np.float64)
         features, y = (cells.clamp(-FARTHEST, FARTHEST).to(predictor.device) for cells in encoded)
         points = torch.from_numpy(self.fitted.find(fingerprints(values))).to(predictor.device)
         batch = Batch(points, len(y), features, y)
@@ -138,6 +139,8 @@ def impute(fitted: Fitted, values: Matrix) -> tuple[Matrix, Matrix]:
         rows = gapped[block]
         missing = np.isnan(filled[rows])
         mean, spread = RowBlock(fitted, predictor, filled[rows]).expected(imputer)
+        if fitted.far_groups:
+            mean, spread = fitted.far_groups.restore_imputed(filled[rows], mean, spread)
         filled[rows], std[rows] = np.where(missing, mean, filled[rows]), np.where(missing, spread, 0)
     return filled, std
 

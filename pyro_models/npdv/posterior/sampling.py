@@ -46,4 +46,5 @@ def generate(fitted: Fitted, count: int, seed: int) -> tuple[Floats, NDArray[np.
 def _in_columns(fitted: Fitted, y: Tensor) -> Floats:
     """What the likelihood observes, turned back into the user's columns."""
     values, scaled = y.cpu().double().numpy(), fitted.program.model.likelihood.observes_features
-    return fitted.encoding.decode(values) if scaled else fitted.encoding.widen(values)
+    rows = fitted.encoding.decode(values) if scaled else fitted.encoding.widen(values)
+    return fitted.far_groups.restore(rows) if fitted.far_groups else rows

@@ -14,6 +14,7 @@ from torch import Tensor
 from pyro_models.errors import InputError
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs.encoding import Encoding
+from pyro_models.npdv.inputs.far_groups import FarGroups
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
 from pyro_models.npdv.saving.part_specs import describe, rebuild
@@ -89,6 +90,8 @@ def to_tensors(fitted: Fitted) -> dict[str, Tensor]:
     data = fitted.program.data
     assert data.y is not None
     rows = {"fingerprints": fitted.fingerprints, "point_of": fitted.point_of}
+    if fitted.far_groups:
+        rows |= {f"far_groups.{name}": array for name, array in vars(fitted.far_groups).items()}
     return {
         **prefixed("program.", fitted.program.tensors()),
         **prefixed(
@@ -115,7 +118,9 @@ def from_tensors(parts: Parts, tensors: Mapping[str, Tensor], device: torch.devi
             "the kernel is not the one that was fitted; pass that to load, untrained: kernel=..."
         )
     encoding = Encoding(**{name: value.numpy() for name, value in under("encoding.", tensors).items()})
-    return Fitted(program.eval(), encoding, tensors["fingerprints"].numpy(), tensors["point_of"].numpy())
+    far = {name: value.numpy() for name, value in under("far_groups.", tensors).items()}
+    rows = tensors["fingerprints"].numpy(), tensors["point_of"].numpy()
+    return Fitted(program.eval(), encoding, *rows, FarGroups(**far) if far else None)
 
 
 @torch.no_grad()
