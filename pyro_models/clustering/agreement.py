@@ -1,4 +1,4 @@
-"""The default q(z), and the vote on how its components are grouped."""
+"""The clustering of the first release: q(z) with a neighbour field, and a vote on the grouping."""
 
 import numpy as np
 import pyro
@@ -7,9 +7,12 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from pyro_models.clustering import grouping
-from pyro_models.clustering.assignments import Assignments, Evidence, normalised
+from pyro_models.clustering.assignments import Evidence, Near, normalised
+from pyro_models.clustering.dense import DenseAssignments
+from pyro_models.clustering.trees import Floats, Indices
 from pyro_models.errors import InputError
 from pyro_models.neighbours.edges import Edges
+from pyro_models.priors import MixturePrior
 from pyro_models.runtime.options import check_not_negative, check_positive
 from pyro_models.runtime.parts import Start
 
@@ -26,14 +29,22 @@ OPINION_SHARPNESS = 4
 SOFTENING_STEPS = 3
 
 
-class NeighbourAgreement(Assignments):
-    """Clusters of any shape: neighbours share components, and linked components make one cluster.
+class NeighbourAgreement(DenseAssignments):
+    """The first release's clustering: neighbours share components, and a vote fixes which make a cluster.
+
+    The grouping is a point estimate that the prior does not enter, and its probabilities are smoothed.
 
     q(z_n = k) is proportional to exp(mixture logit / temperature + field[n, k]).
 
     The field is `strength` times the chance that a short walk on the neighbour graph ends in component k.
     Real classes are not Gaussian, and over dozens of dimensions the mixture is far too sure that they are:
     hence the temperature. A higher `resolution` gives more clusters.
+
+    Args:
+        resolution: A multiplier of the threshold above which linked components join.
+        strength: The weight of the field.
+        temperature: The mixture's logits are divided by this.
+        doubt: The share of the final q(z) that comes from one round Gaussian for each cluster. Below 0.5.
     """
 
     field: Tensor
@@ -116,17 +127,18 @@ class NeighbourAgreement(Assignments):
         pooled = self.responsibilities().mul_(shares[:, self.cluster_of])
         self.logits = normalised(evidence.walk.average(pooled, SOFTENING_STEPS).log_())
 
-    def regrouped(self, resolution: float) -> Tensor:
+    def named_partitions(self, resolution: float, sizes: Floats) -> Indices:
         if resolution == 1:
-            return self.cluster_of
+            return self.partitions()
         links, groups = self.links.cpu().numpy(), self.cluster_of.cpu().numpy()
-        nested = grouping.nested(links, groups, resolution * float(self.threshold), finer=resolution > 1)
-        return torch.from_numpy(nested).to(self.cluster_of)
+        return grouping.nested(links, groups, resolution * float(self.threshold), finer=resolution > 1)[None]
 
-    def new_logits(self, mixture_logits: Tensor, neighbours: Tensor, affinities: Tensor) -> Tensor:
+    def new_logits(self, prior: MixturePrior, mean: Tensor, variance: Tensor, near: Near) -> Tensor:
+        neighbours, affinities = near()
         if self.doubt:
             return (affinities[..., None] * self.logits[neighbours].exp()).sum(1).log()
-        return mixture_logits / self.temperature + (affinities[..., None] * self.field[neighbours]).sum(1)
+        field = (affinities[..., None] * self.field[neighbours]).sum(1)
+        return prior.logits(mean, variance) / self.temperature + field
 
     def _group(self, latents: Tensor, dimension: float) -> None:
         """Join components whose link, relative to chance, is above a threshold.

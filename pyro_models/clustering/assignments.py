@@ -1,19 +1,20 @@
-"""q(z): the contract, and what all versions share."""
+"""The contract of a posterior over assignments, and the evidence that it is fitted to."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyro
-import pyro.distributions as dist
 import torch
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from pyro_models.clustering.distributions import SparseCategorical
+from pyro_models.clustering.trees import Floats, Indices
 from pyro_models.errors import InputError
 from pyro_models.neighbours.edges import OrderedEdges
 from pyro_models.neighbours.graph import NeighbourGraph
@@ -22,8 +23,11 @@ from pyro_models.priors.components import BLOCK, Statistics
 from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.parts import ALONE, Part, Start
 
-POINTS_PER_COMPONENT = 12
-SAMPLE_PER_COMPONENT = 60
+SAMPLE_PER_CELL = 60
+NEGLIGIBLE_LOGIT = -60.0
+"""Log probabilities are floored here, so that none is denormal in float32."""
+Near = Callable[[], tuple[Tensor, Tensor]]
+"""Finds new points' neighbours among the fitted ones, and their affinities for them, both (B, k)."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,24 @@ class Evidence:
             logits[rows] = normalised(block if field is None else block.add_(field[rows]))
         return logits
 
+    def cells(self, count: int, clusters: Tensor | None = None) -> Tensor:
+        """(N,): the points cut by k-means into `count` cells, none of which spans two of the `clusters`.
+
+        They come out purer from a neighbour map than from the latents.
+        """
+        points = self.graph.weighted(self.mean) if self.embedding is None else self.embedding
+        if clusters is not None:
+            apart = one_hot(clusters.unique(return_inverse=True)[1]).to(points)
+            points = torch.cat([points, apart.mul_(5 * points.var(0).mean().sqrt())], 1)
+        seed = int(torch.randint(2**31, (), device=points.device))
+        array, most = points.cpu().numpy(), SAMPLE_PER_CELL * max(count, 100)
+        sample = array if len(array) <= most else np.random.default_rng(seed).choice(array, most, False)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            found = KMeans(count, n_init=1, max_iter=30, random_state=seed).fit(sample).predict(array)
+        cells = torch.from_numpy(found).to(points.device, torch.long)
+        self.ranks.broadcast(cells)
+        return cells
+
     @cached_property
     def affinities(self) -> Tensor:
         return self.graph.affinities()
@@ -64,80 +86,74 @@ class Evidence:
 
 
 class Assignments(Part):
-    """The base of a posterior over assignments.
+    """The base of a posterior over each point's component z, and over how the K components make clusters.
 
-    q(z_n = k) = softmax(logits[n])_k over the mixture's K components, which `cluster_of` groups.
+    `cluster_of`, (K,), is the grouping that `labels_` reports.
     """
 
-    logits: Tensor
     cluster_of: Tensor
+    moves_latents = True
+    """Whether the components are fitted before the joint rounds, and so pull on the latents."""
+    counts_new_clusters = False
+    """Whether a fitted point may be in a group of components that is no point's likeliest."""
+
+    def default_truncation(self, points: int) -> int:
+        return 100
 
     def setup(self, start: Start) -> None:
-        self.register_buffer("logits", start.latents.new_empty(len(start.latents), start.truncation))
         self.register_buffer("cluster_of", torch.arange(start.truncation, device=start.latents.device))
-        self.assign(self.cluster_of.new_zeros(len(start.latents)))
 
-    def guide(self, rows: Tensor) -> None:
-        pyro.sample("z", _Categorical(logits=self.logits.index_select(0, rows)))
+    def restored(self) -> None:
+        """Called when the buffers have been overwritten, from a file or from another rank."""
+
+    def group(self, prior: MixturePrior) -> None:
+        """The model's sites and factors for the grouping of the components."""
+
+    def guide_grouping(self) -> None:
+        """The guide's sites for the grouping."""
 
     def forward(self, z: Tensor, rows: Tensor) -> None:
         """Factors on z, inside the model's plate."""
 
-    def assign(self, components: Tensor) -> None:
-        self.logits = torch.full_like(self.logits, -60.0).scatter_(1, components[:, None], 0.0)
+    def guide(self, rows: Tensor) -> None:
+        """The site "z", inside the guide's plate."""
+        pyro.sample("z", SparseCategorical(*self.candidates(rows), len(self.cluster_of)))
 
-    def responsibilities(self) -> Tensor:
-        return self.logits.softmax(1)
+    def candidates(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The components that these points may be in, and log q(z) for them, both (B, m)."""
+        raise NotImplementedError
 
     def seed(self, evidence: Evidence) -> None:
         """The start of q(z), once the latents and the map have taken shape."""
-        self.scatter(evidence)
-
-    def scatter(self, evidence: Evidence, clusters: Tensor | None = None) -> None:
-        """Cut the points into many small components, none of which spans two of the given clusters.
-
-        They come out purer from a neighbour map than from the latents.
-        """
-        points = evidence.graph.weighted(evidence.mean) if evidence.embedding is None else evidence.embedding
-        if clusters is not None:
-            apart = one_hot(clusters.unique(return_inverse=True)[1]).to(points)
-            points = torch.cat([points, apart.mul_(5 * points.var(0).mean().sqrt())], 1)
-        count = min(len(self.cluster_of), max(len(points) // POINTS_PER_COMPONENT, min(8, len(points) // 2)))
-        seed = int(torch.randint(2**31, (), device=points.device))
-        array, most = points.cpu().numpy(), SAMPLE_PER_COMPONENT * max(count, 100)
-        sample = array if len(array) <= most else np.random.default_rng(seed).choice(array, most, False)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            cells = KMeans(count, n_init=1, max_iter=30, random_state=seed).fit(sample).predict(array)
-        components = torch.from_numpy(cells).to(self.cluster_of)
-        evidence.ranks.broadcast(components)
-        self.assign(components)
 
     def update(self, evidence: Evidence) -> None:
         """Improve q(z), `cluster_of` and the mixture's posterior, with q(x) fixed."""
-        raise NotImplementedError
 
     def conclude(self, evidence: Evidence) -> None:
-        """Called once, when training is over."""
+        """Called once, when the latents are final."""
 
-    def regrouped(self, resolution: float) -> Tensor:
-        """`cluster_of` with more (above 1) or fewer (below 1) clusters."""
-        raise InputError(f"{type(self).__name__} makes each component a cluster, so it has no resolution")
+    def partitions(self) -> Indices:
+        """(S, K'): draws of the clusters of the first K' components, which hold the points."""
+        return self.cluster_of[None].cpu().numpy()
 
-    def new_logits(self, mixture_logits: Tensor, neighbours: Tensor, affinities: Tensor) -> Tensor:
-        """log q(z) of new points, up to a constant, given their neighbours among the fitted ones."""
-        return mixture_logits
+    def named_partitions(self, resolution: float, sizes: Floats) -> Indices:
+        """`partitions`, numbered alike in every draw. `sizes`, (K,), count the components' points."""
+        if resolution != 1:
+            raise InputError(f"{type(self).__name__} makes each component a cluster, so it has no resolution")
+        return self.partitions()
+
+    def tree(self) -> Indices:
+        """The merges of a tree over the components of `partitions`: see `trees`."""
+        raise InputError(f"{type(self).__name__} has no posterior over splits; use PartitionPosterior")
+
+    def new_logits(self, prior: MixturePrior, mean: Tensor, variance: Tensor, near: Near) -> Tensor:
+        """log q(z) of new points, (B, K), up to a constant, from the moments of their q(x)."""
+        return prior.logits(mean, variance)
+
+    def new_cluster_log_odds(self, prior: MixturePrior, mean: Tensor) -> Tensor:
+        """(B,): that each new point is in none of the fitted clusters. NaN if the clustering cannot say."""
+        return torch.full_like(mean[:, 0], torch.nan)
 
 
 def normalised(logits: Tensor) -> Tensor:
-    """Log probabilities, floored so that none is denormal in float32."""
-    return logits.log_softmax(1).clamp_(min=-60)
-
-
-class _Categorical(dist.Categorical):
-    """Draws one random number a point. torch.multinomial draws K, which takes a tenth of a step."""
-
-    def sample(self, sample_shape: Any = ()) -> Tensor:
-        running = self.probs.cumsum(-1)
-        shape = (*sample_shape, *running.shape[:-1], 1)
-        levels = torch.rand(shape, dtype=running.dtype, device=running.device) * running[..., -1:]
-        return torch.searchsorted(running.expand(*shape[:-1], -1).contiguous(), levels)[..., 0]
+    return logits.log_softmax(1).clamp_(min=NEGLIGIBLE_LOGIT)

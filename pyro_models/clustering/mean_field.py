@@ -3,15 +3,18 @@
 import torch
 from torch import Tensor
 
-from pyro_models.clustering.assignments import Assignments, Evidence, normalised
+from pyro_models.clustering.assignments import Evidence, normalised
+from pyro_models.clustering.dense import DenseAssignments
 from pyro_models.priors.components import Statistics
 
 SWEEPS = 10
 PARTNERS = 3
 
 
-class MeanField(Assignments):
+class MeanField(DenseAssignments):
     """A cluster for each component: q(z_n = k) is proportional to exp(E log pi_k + E log N(x_n | k))."""
+
+    counts_new_clusters = True
 
     def update(self, evidence: Evidence) -> None:
         for _ in range(SWEEPS):

@@ -1,5 +1,7 @@
 """t-SNE's affinities (van der Maaten and Hinton 2008), on lists of neighbours."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -34,6 +36,22 @@ def intrinsic_dimension(distances: Tensor, k: int = 15) -> float:
     if nearest.shape[1] < 2:
         return 1.0
     return float(1 / (nearest[:, -1:] - nearest[:, :-1]).mean().clamp(min=1e-3))
+
+
+def growth_dimension(distances: Tensor) -> float:
+    """The intrinsic dimension, from how much farther the last neighbour is than the one a third of the way.
+
+    It looks past the nearest few, so a thick curve is a curve.
+    """
+    ordered, inner = distances.sort(-1).values.clamp(min=1e-12), max(1, distances.shape[1] // 3)
+    growth = float((ordered[:, -1] / ordered[:, inner - 1]).log().median()) / 2
+    return max(1.0, math.log(distances.shape[1] / inner) / max(growth, 1e-3))
+
+
+def log_radii(distances: Tensor) -> Tensor:
+    """(N,): the log of each point's root mean square distance to the nearer two thirds of its neighbours."""
+    nearest = distances.topk(max(1, 2 * distances.shape[1] // 3), largest=False).values
+    return nearest.mean(1).clamp(min=1e-12).log() / 2
 
 
 def _log_precision(gaps: Tensor, target: Tensor) -> Tensor:

@@ -28,15 +28,14 @@ class Edges:
     @classmethod
     def symmetrised(cls, neighbours: Tensor, affinities: Tensor) -> "Edges":
         """Weights (p(j | i) + p(i | j)) / N, which sum to 1 over the edges."""
-        forth = _directed(neighbours, affinities)
+        forth = directed_matrix(neighbours, affinities)
         forth.data /= forth.data.sum(dtype=np.float64)
         return cls._of(forth + forth.T, affinities.device)
 
     @classmethod
     def mutual(cls, neighbours: Tensor, affinities: Tensor) -> "Edges":
-        """Weights sqrt(p(j | i) p(i | j)). An outlier chooses neighbours, but is not chosen by them."""
-        forth = _directed(neighbours, affinities)
-        return cls._of((forth * forth.T).sqrt(), affinities.device)
+        """The edges of `mutual_matrix`."""
+        return cls._of(mutual_matrix(neighbours, affinities), affinities.device)
 
     @cached_property
     def rows(self) -> Tensor:
@@ -106,7 +105,13 @@ class OrderedEdges:
         return self.edges.attraction(points.index_select(0, self.order)).index_select(0, self.places)
 
 
-def _directed(neighbours: Tensor, affinities: Tensor) -> Any:
+def mutual_matrix(neighbours: Tensor, affinities: Tensor) -> Any:
+    """sqrt(p(j | i) p(i | j)) as a SciPy matrix. An outlier chooses neighbours, but is not chosen by them."""
+    forth = directed_matrix(neighbours, affinities)
+    return (forth * forth.T).sqrt()
+
+
+def directed_matrix(neighbours: Tensor, affinities: Tensor) -> Any:
     """p(j | i) as a SciPy matrix, whose transposes and sums need no sorting."""
     kept = affinities * (affinities > NEGLIGIBLE * affinities.amax(1, keepdim=True))
     count, width = neighbours.shape

@@ -10,8 +10,8 @@ from pyro_models.neighbours.distances import distances_to
 from pyro_models.runtime.options import check_not_negative, check_positive
 from pyro_models.runtime.parts import Part, Start
 
-LIFT = 0.5
-"""The sphere's centre is this many root-mean-square radii away from the data's plane."""
+LIFT, LIFT_COLUMNS = 0.5, 24
+"""The default `lift` is LIFT + LIFT_COLUMNS / D. With few columns, angles would bend the data's shapes."""
 CANDIDATES = 45
 SEARCH_COLUMNS = 160
 SAMPLE = 5000
@@ -35,6 +35,8 @@ class NeighbourGraph(Part):
             noise.
         angular: Whether both distances are measured on a sphere. That is cosine distance for points far from
             the centre, and Euclidean distance near it, where angles are noise.
+        lift: How far the sphere's centre is from the data's plane, in root-mean-square radii. The larger, the
+            nearer to Euclidean. None is 0.5 + 24 / D for D columns.
     """
 
     neighbours: Tensor
@@ -48,17 +50,26 @@ class NeighbourGraph(Part):
     residual_share: Tensor
 
     def __init__(
-        self, perplexity: float = 10.0, data_weight: float = 1.0, denoise: bool = True, angular: bool = True
+        self,
+        perplexity: float = 10.0,
+        data_weight: float = 1.0,
+        denoise: bool = True,
+        angular: bool = True,
+        *,
+        lift: float | None = None,
     ) -> None:
         super().__init__()
         check_positive("perplexity", perplexity)
         check_not_negative("data_weight", data_weight)
         self.perplexity, self.data_weight = perplexity, data_weight
-        self.denoise, self.angular = denoise, angular
+        if lift is not None:
+            check_positive("lift", lift)
+        self.denoise, self.angular, self.lift = denoise, angular, lift
 
     def setup(self, start: Start) -> None:
         count, dims = start.latents.shape
         shape = (count, min(count - 1, max(CANDIDATES, round(3 * self.perplexity))))
+        self._lift = self.lift or LIFT + LIFT_COLUMNS / start.features.shape[1]
         zeros = start.latents.new_zeros
         self.register_buffer("neighbours", zeros(shape, dtype=torch.long))
         self.register_buffer("data_distances", zeros(shape))
@@ -146,7 +157,7 @@ class NeighbourGraph(Part):
 
     def _place(self, centred: Tensor, radius: Tensor) -> Tensor:
         if self.angular:
-            return normalize(pad(centred / radius, (0, 1), value=LIFT), dim=-1)
+            return normalize(pad(centred / radius, (0, 1), value=self._lift), dim=-1)
         return pad(centred / radius, (0, 1))
 
 

@@ -25,12 +25,12 @@ from pyro_models.npdv.inputs.encoding import Floats
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
 from pyro_models.npdv.posterior import queries, sampling
 from pyro_models.npdv.posterior.clusters import Inspection
-from pyro_models.npdv.posterior.fitted import Fitted, cluster_probabilities
+from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.saving.folder import Saved, read_model, write_model
 from pyro_models.priors import Prior
 from pyro_models.runtime.distributed import writes
 from pyro_models.runtime.memory import memory_advice
-from pyro_models.runtime.options import check_positive, check_whole
+from pyro_models.runtime.options import check_whole
 from pyro_models.runtime.training.history import History
 from pyro_models.visualization import NeighbourGraph, Visualization
 
@@ -43,7 +43,8 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
 
     Args:
         n_components: The map's dimension, 1 to 3.
-        max_clusters: The mixture's truncation. Clusters are groups of its components, so leave it generous.
+        max_clusters: The most components that the mixture may have, and so the most clusters. None lets
+            it grow with the rows, to 1,000; with `MeanField` or `NeighbourAgreement`, None is 100.
         latent_dim: Q, before ARD prunes any. None is the data's rank, up to 48.
         kernel: A GPyTorch kernel or an `ARD`. None is `ARD(NNGPReLUKernel)`.
         prior: The prior on the latents. None is `DirichletProcess()`.
@@ -54,13 +55,13 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         random_state: The seed. None draws a new one for each fit.
         verbose: Whether to show a progress bar.
         graph: The neighbour graph of the map and the clusters. None is `NeighbourGraph()`.
-        clustering: The posterior over assignments. None is `NeighbourAgreement()`.
+        clustering: The posterior over assignments. None is `PartitionPosterior()`.
         schedule: The lengths and rates of training. None is `Schedule()`.
         standardize: Whether each column gets variance 1. "auto" does so if their units clearly differ.
 
     Attributes:
         embedding_: The map, (N, n_components).
-        labels_: Each row's likeliest cluster, (N,). Cluster 0 is the largest.
+        labels_: Each row's likeliest cluster in the posterior's central partition, (N,). 0 is the largest.
         n_clusters_: The number of clusters.
         cluster_probabilities_: (N, n_clusters_).
         latent_mean_: The mean of each row's q(x), (N, Q).
@@ -74,7 +75,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
     def __init__(
         self,
         n_components: int = 2,
-        max_clusters: int = 100,
+        max_clusters: int | None = None,
         latent_dim: int | None = None,
         kernel: Kernel | ARD | None = None,
         prior: Prior | None = None,
@@ -137,7 +138,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         return np.concatenate([block.positions() for block in self._blocks(X)])
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each row's probability of each fitted cluster.
+        """Each row's probability of each fitted cluster, given that it is in one. See also `place`.
 
         Args:
             X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
@@ -146,8 +147,8 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
             The probabilities, (M, n_clusters_).
         """
         blocks = self._blocks(X)
-        membership = self.fitted_.membership()
-        return np.concatenate([block.probabilities(membership) for block in blocks])
+        partitions = self.fitted_.named_partitions()
+        return np.concatenate([block.probabilities(partitions) for block in blocks])
 
     def predict(self, X: Any) -> NDArray[np.intp]:
         """Each row's likeliest cluster.
@@ -172,17 +173,19 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         return np.concatenate([block.log_densities() for block in self._blocks(X)])
 
     def place(self, X: Any) -> queries.Placed:
-        """`transform`, `predict_proba`, `score_samples` and `map_uncertainty`, for about the time of one.
+        """`transform`, `predict_proba`, `score_samples`, `map_uncertainty` and a new cluster's chance.
 
         Args:
             X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
 
         Returns:
             A named tuple of `embedding` (M, n_components), `probabilities` (M, n_clusters_), `log_density`
-            (M,) and `uncertainty` (M,).
+            (M,) and `uncertainty` (M,). Its attribute `new_cluster`, (M,), is the probability that a row is
+            in none of the fitted clusters; `probabilities` are those given that it is in one. It is NaN for
+            new rows under `MeanField` and `NeighbourAgreement`.
         """
         blocks = self._blocks(X)
-        return queries.place(blocks, self.fitted_.membership())
+        return queries.place(blocks, self.fitted_.named_partitions())
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples(X)`. y is ignored."""
@@ -258,15 +261,12 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         """`cluster_probabilities_` for finer or coarser clusters, with no refit.
 
         Args:
-            resolution: Above 1 gives more clusters, and below 1 fewer.
+            resolution: Cuts `cluster_tree` into about this many times as many clusters.
 
         Returns:
             The probabilities, (N, clusters at that resolution).
         """
-        check_is_fitted(self)
-        check_positive("resolution", resolution)
-        membership = self.fitted_.membership(resolution)
-        return self.fitted_.by_row(cluster_probabilities(self.model_.clustering.logits, membership))
+        return self._probabilities(resolution)
 
     @property
     def model_(self) -> NPDVModel:

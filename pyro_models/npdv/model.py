@@ -56,6 +56,8 @@ class NPDVModel(nn.Module):
         """NN-iWMM times exp(-lambda R(X, V)), with lambda = weight N D, and the clustering's factors."""
         batch = batch or self.data
         z, x, points = self.bare(batch)
+        if isinstance(self.prior, MixturePrior):
+            self.clustering.group(self.prior)  # Which components make a cluster, and the graph's evidence.
         weight = self.visualization.weight * batch.features.shape[1]
         with points:
             if weight:
@@ -69,7 +71,7 @@ class NPDVModel(nn.Module):
 
 
 class NPDVGuide(nn.Module):
-    """q(sticks) q(means, precisions) prod_n q(z_n) q(x_n)."""
+    """q(sticks) q(means, precisions) q(resolution, partition) prod_n q(z_n) q(x_n)."""
 
     def __init__(self, data: Batch, prior: Prior, clustering: Assignments, latents: LatentGuide) -> None:
         super().__init__()
@@ -78,6 +80,7 @@ class NPDVGuide(nn.Module):
     def forward(self, batch: Batch | None = None) -> None:
         batch = batch or self.data
         self.prior.guide()
+        self.clustering.guide_grouping()
         with batch.plate():
             if isinstance(self.prior, MixturePrior):
                 self.clustering.guide(batch.rows)

@@ -21,6 +21,7 @@ def literal(**options: Any) -> NPDV:
         "visualization": TSNE(outline=0.0, adaptive=False),
         "graph": NeighbourGraph(perplexity=30.0, data_weight=0.0, denoise=False, angular=False),
         "clustering": MeanField(),
+        "schedule": Schedule(antithetic=False),
     }
     return NPDV(**(preset | options))
 
@@ -33,7 +34,9 @@ def nn_iwmm(**options: Any) -> NPDV:
     preset = {
         "visualization": NoVisualization(),
         "likelihood": GaussianLikelihood(n_inducing=40, start_noise=0.002),
-        "schedule": Schedule(warm_up=0, rounds=30, round_steps=10, round_learning_rate=0.02),
+        "schedule": Schedule(
+            warm_up=0, rounds=30, round_steps=10, round_learning_rate=0.02, antithetic=False
+        ),
     }
     return literal(**(preset | options))
 

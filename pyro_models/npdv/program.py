@@ -9,7 +9,7 @@ import torch
 from gpytorch.kernels import Kernel
 from torch import Tensor, nn
 
-from pyro_models.clustering import NeighbourAgreement
+from pyro_models.clustering import PartitionPosterior
 from pyro_models.clustering.assignments import Assignments
 from pyro_models.errors import InputError
 from pyro_models.guides import GaussianGuide, LatentGuide
@@ -84,7 +84,7 @@ class Program(nn.Module):
             parts.likelihood or GaussianLikelihood(),
             parts.visualization or TSNE(),
             parts.graph or NeighbourGraph(),
-            parts.clustering or NeighbourAgreement(),
+            parts.clustering or PartitionPosterior(),
         )
         self.guide = NPDVGuide(self.data, model.prior, model.clustering, parts.guide or GaussianGuide())
         start_lengthscales(model.kernel, start.spreads)
@@ -109,6 +109,7 @@ class Program(nn.Module):
         """Give all ranks rank 0's tensors. They drift apart, as threads and GPUs sum in no fixed order."""
         if ranks.size > 1:
             ranks.broadcast(*self.tensors().values())
+            self.model.clustering.restored()
 
     def tensors(self) -> dict[str, Tensor]:
         return {f"{name}.{k}": v for name, part in self.parts().items() for k, v in part.state_dict().items()}
@@ -116,3 +117,4 @@ class Program(nn.Module):
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
         for name, part in self.parts().items():
             part.load_state_dict(under(f"{name}.", tensors))
+        self.model.clustering.restored()

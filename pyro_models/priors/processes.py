@@ -124,3 +124,7 @@ class FiniteMixture(MixturePrior):
 
     def stick_prior(self, k: Tensor) -> tuple[Tensor | float, Tensor | float]:
         return self.concentration, (len(self.counts) - k) * self.concentration
+
+    def size_biased_sticks(self) -> tuple[Tensor, Tensor]:
+        a, b = self.sticks()
+        return a + 1, b

@@ -31,13 +31,18 @@ def loop(body: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(body)
     def run(count: int, work: int, *arguments: Any) -> None:
-        compiled = _compiled(body)
+        machine_code = _compiled(body)
         arrays = [a.detach().contiguous().numpy() if isinstance(a, Tensor) else a for a in arguments]
         parts = max(1, min(torch.get_num_threads(), work // WORK_PER_THREAD))
         bounds = [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
-        _on_threads([partial(compiled, *span, *arrays) for span in bounds])
+        _on_threads([partial(machine_code, *span, *arrays) for span in bounds])
 
     return run
+
+
+def compiled(function: Function) -> Function:
+    """`function` of arrays as numba compiles it, or as it is if numba does not load."""
+    return _compiled(function) if _has_numba() else function
 
 
 def subroutine(function: Function) -> Function:

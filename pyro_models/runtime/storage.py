@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ from torch import Tensor
 from pyro_models import __version__
 from pyro_models.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "model.json"
+Migration = Callable[[dict[str, Any], int], None]
+"""Updates in place a config of the given format version to the newest."""
 
 
 def save_folder(
@@ -36,16 +38,28 @@ def save_folder(
             path.unlink()
 
 
-def load_folder(folder: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def load_folder(
+    folder: str | os.PathLike[str], kind: str, migrate: Migration | None = None
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """Read what `save_folder` wrote: the config, and the tensors on the CPU."""
     folder = Path(folder)
+    manifest = read_manifest(folder, kind, migrate)
+    digest = str(manifest.get("weights_sha256"))
+    path = _weights_path(folder, digest)
+    if not path.is_file() or _checksum(path) != digest or "config" not in manifest:
+        raise InputError(f"{folder} is incomplete: {path.name} is missing, truncated or altered")
+    return manifest["config"], _read_weights(path)
+
+
+def read_manifest(folder: Path, kind: str, migrate: Migration | None = None) -> dict[str, Any]:
+    damaged = InputError(f"{folder / _MANIFEST} is damaged or is not a model's manifest")
     try:
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        manifest: dict[str, Any] = json.loads((folder / _MANIFEST).read_bytes())
         found, version = manifest["kind"], int(manifest["format_version"])
     except OSError as error:
         raise InputError(f"{folder} is not a saved model: {_MANIFEST}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{folder / _MANIFEST} is damaged or is not a model's manifest") from None
+        raise damaged from None
     if version > FORMAT_VERSION:
         raise InputError(
             f"{folder} has format version {version}, and this release reads up to {FORMAT_VERSION}; "
@@ -53,11 +67,12 @@ def load_folder(folder: str | os.PathLike[str], kind: str) -> tuple[dict[str, An
         )
     if found != kind:
         raise InputError(f"{folder} holds a saved {found}, not a saved {kind}")
-    digest = str(manifest.get("weights_sha256"))
-    path = _weights_path(folder, digest)
-    if not path.is_file() or _checksum(path) != digest or "config" not in manifest:
-        raise InputError(f"{folder} is incomplete: {path.name} is missing, truncated or altered")
-    return manifest["config"], _read_weights(path)
+    if migrate:
+        try:
+            migrate(manifest["config"], version)
+        except (KeyError, TypeError):
+            raise damaged from None
+    return manifest
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -13,6 +13,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from pyro_models import NPDV
+from pyro_models.clustering import NeighbourAgreement
 from pyro_models.errors import InputError, TrainingError
 from pyro_models.guides import EncoderGuide
 from pyro_models.likelihoods import BernoulliLikelihood, GaussianLikelihood
@@ -53,7 +54,12 @@ def gradients():
             y = torch.tensor((Y - Y.mean(0)) / Y.std(), dtype=torch.float32)
             y[torch.rand(y.shape) < missing] = torch.nan
             start = Start(y.nan_to_num(), y, *principal_components(y.nan_to_num(), 4), 2, 3)
-            program = Program(Parts(guide=EncoderGuide(8), likelihood=GaussianLikelihood(12)), start)
+            program = Program(
+                Parts(
+                    guide=EncoderGuide(8), likelihood=GaussianLikelihood(12), clustering=NeighbourAgreement()
+                ),
+                start,
+            )
             program.guide.latents.__class__ = SameNoise
             plan = TrainingPlan(program, replace(SCHEDULE, warm_up=0), 0, ranks)
             plan.advance()  # With no warm-up, the first action finds the neighbours.

@@ -1,7 +1,5 @@
 """What NPDV trains is the Pyro program, and the program is the model of the docs."""
 
-import copy
-
 import numpy as np
 import pyro
 import pytest
@@ -12,6 +10,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from pyro_models import NPDV
+from pyro_models.clustering import NeighbourAgreement
 from pyro_models.errors import TrainingError
 from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.npdv import Schedule, presets
@@ -34,9 +33,17 @@ def test_the_sites_are_those_of_the_generative_process(fitted):
     assert (
         set(model.stochastic_nodes)
         == set(guide.stochastic_nodes)
-        == {"sticks", "means", "precisions", "z", "x"}
+        == {"sticks", "means", "precisions", "resolution", "partition", "z", "x"}
     )
-    assert set(model.observation_nodes) == {"y", "inducing", "map", "map_shared", "agreement", "tempering"}
+    assert set(model.observation_nodes) == {
+        "y",
+        "inducing",
+        "map",
+        "map_shared",
+        "links",
+        "agreement",
+        "tempering",
+    }
 
 
 def test_the_objective_and_its_gradient_are_trace_elbos(fitted):
@@ -82,9 +89,9 @@ def test_the_map_factor_moves_the_latents_in_a_fit(fitted):
     assert not any(without.history_["map"])
 
 
-def test_the_assignments_maximise_the_objective_given_the_rest(fitted):
+def test_an_update_of_neighbour_agreement_maximises_the_objective_given_the_rest():
     """Up to a constant for each point, its terms are equal for every z: the mark of the optimal q(z)."""
-    program = copy.deepcopy(fitted.fitted_.program)
+    program = NPDV(clustering=NeighbourAgreement(), device="cpu", **QUICK).fit(Y).fitted_.program
     model, clustering = program.model, program.model.clustering
     evidence = cluster_evidence(
         model, program.moments(), model.graph, model.visualization.embedding.detach(), Ranks()

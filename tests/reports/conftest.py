@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from pyro_models import NPDV
+from pyro_models.clustering import NeighbourAgreement
 from pyro_models.data.dataset import Dataset
 from pyro_models.npdv.inference.schedule import Schedule
+from pyro_models.visualization import NeighbourGraph
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 FLAGS = [
@@ -111,9 +113,14 @@ def quick_fit():
 
 @pytest.fixture(scope="session")
 def table(quick_fit):
-    """Three blobs, each far out in the column of its own number, and their fit in three dimensions."""
+    """Three blobs, each far out in the column of its own number, and their fit in three dimensions.
+
+    This clustering tiles each blob with components, so that there are finer resolutions to show.
+    """
     classes = np.arange(150) % 3
     features = np.random.default_rng(0).normal(size=(150, 4)) + 9 * np.eye(4)[classes]
     names = ["<b>a</b>", "b", "c", "noise"]
     data = Dataset("blobs", features, labels=np.array(["10", "2", "$x$"])[classes], feature_names=names)
-    return data, quick_fit(features, n_components=3, standardize=False)
+    tiled = {"clustering": NeighbourAgreement(), "graph": NeighbourGraph(lift=0.5)}
+    schedule = Schedule(warm_up=25, rounds=1, round_steps=2, round_map_steps=5, antithetic=False)
+    return data, quick_fit(features, n_components=3, standardize=False, schedule=schedule, **tiled)

@@ -42,7 +42,10 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         "--resolution", type=positive, metavar="R", help="above 1 for more clusters; default: 1"
     )
     model.add_argument(
-        "--max-clusters", type=whole_number(1), metavar="K", help="the truncation; default: 100"
+        "--max-clusters",
+        type=whole_number(1),
+        metavar="K",
+        help="the most components, and so clusters; default: grows with the rows",
     )
     model.add_argument("--latent-dim", type=whole_number(1), metavar="Q", help="before pruning; default: 48")
     for flag, about in {

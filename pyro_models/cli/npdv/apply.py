@@ -45,7 +45,13 @@ def apply(args: argparse.Namespace) -> None:
             tables[args.imputed] = _imputed_table(model, data, featurizer)
         placed = model.place(data.features)
     points = points_table(data, placed.embedding, placed.probabilities)
-    for name, values in (("uncertainty", placed.uncertainty), ("log_density", placed.log_density)):
+    points["probability"] *= 1 - np.nan_to_num(placed.new_cluster)
+    extra = {
+        "new_cluster_probability": placed.new_cluster,
+        "uncertainty": placed.uncertainty,
+        "log_density": placed.log_density,
+    }
+    for name, values in extra.items():
         points.insert(points.columns.get_loc("empty"), name, values)
     if args.out:
         tables[args.out] = points

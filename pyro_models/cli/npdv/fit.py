@@ -19,7 +19,7 @@ from pyro_models.cli.npdv.model_folder import save_model
 from pyro_models.cli.npdv.parts import NAMES, build_part
 from pyro_models.cli.npdv.raw_counts import in_own_units
 from pyro_models.cli.output_folder import check_writable, staged
-from pyro_models.clustering import NeighbourAgreement
+from pyro_models.clustering import PartitionPosterior
 from pyro_models.data.dataset import Dataset
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV, Schedule, presets
@@ -91,7 +91,7 @@ def build_model(args: argparse.Namespace) -> NPDV:
             raise InputError(
                 f"--preset {args.preset} makes each component a cluster, so it has no --resolution"
             )
-        options["clustering"] = NeighbourAgreement(args.resolution)
+        options["clustering"] = PartitionPosterior(args.resolution)
     build = getattr(presets, args.preset.replace("-", "_")) if args.preset else NPDV
     model: NPDV = build(
         **options, standardize=False, device=args.device, random_state=args.seed, verbose=True

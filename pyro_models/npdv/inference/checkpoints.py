@@ -11,7 +11,8 @@ from typing import Any
 from pyro_models.errors import InputError
 from pyro_models.npdv.inference.plan import TrainingPlan
 from pyro_models.npdv.saving.folder import describe_parts
-from pyro_models.runtime.storage import load_folder, prefixed, save_folder, under
+from pyro_models.npdv.saving.migrations import migrate_checkpoint
+from pyro_models.runtime.storage import load_folder, prefixed, read_manifest, save_folder, under
 from pyro_models.runtime.training.loop import Checkpointing
 from pyro_models.runtime.training.optimisers import optimiser_tensors, restore_optimisers
 from pyro_models.runtime.training.resuming import check_resumable
@@ -21,11 +22,22 @@ SLOW_SAVE_SECONDS = 2.0
 _KIND = "NPDV checkpoint"
 
 
+def has_first_defaults(folder: str | os.PathLike[str]) -> bool:
+    """Whether the folder holds a fit that the first release began."""
+    if not Path(folder, "model.json").exists():
+        return False
+    return bool(
+        read_manifest(Path(folder), _KIND, migrate_checkpoint).get("config", {}).get("first_defaults")
+    )
+
+
 class Checkpoint:
     """A folder that holds an unfinished fit, and is removed when the fit ends."""
 
-    def __init__(self, folder: str | os.PathLike[str], plan: TrainingPlan, data_checksum: bytes) -> None:
-        self.folder, self.plan = Path(folder), plan
+    def __init__(
+        self, folder: str | os.PathLike[str], plan: TrainingPlan, data_checksum: bytes, first_defaults: bool
+    ) -> None:
+        self.folder, self.plan, self.first_defaults = Path(folder), plan, first_defaults
         model = plan.program.model
         settings = {
             "data": hashlib.sha256(data_checksum).hexdigest()[:16],
@@ -48,7 +60,7 @@ class Checkpoint:
             if resume:
                 warnings.warn(f"no checkpoint in {self.folder}, so the fit starts afresh", stacklevel=2)
             return
-        config, tensors = load_folder(self.folder, _KIND)
+        config, tensors = load_folder(self.folder, _KIND, migrate_checkpoint)
         if not resume:
             raise InputError(f"{self.folder} holds an unfinished fit; resume it (--resume) or delete it")
         check_resumable(self.folder, config["settings"], self.settings)
@@ -64,12 +76,8 @@ class Checkpoint:
         if not plan.ranks.writes:
             return
         tensors = prefixed("program.", plan.program.tensors()) | optimiser_tensors([plan.svi.optimiser])
-        save_folder(
-            self.folder,
-            _KIND,
-            {"settings": self.settings, "done": plan.done, "history": plan.svi.history},
-            tensors,
-        )
+        config = {"settings": self.settings, "done": plan.done, "history": plan.svi.history}
+        save_folder(self.folder, _KIND, config | {"first_defaults": self.first_defaults}, tensors)
 
     def remove(self) -> None:
         """Delete only the checkpoint's own files, since the folder may hold the user's too."""

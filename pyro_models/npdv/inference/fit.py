@@ -2,17 +2,20 @@
 
 import hashlib
 import os
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import torch
 
+from pyro_models.clustering import NeighbourAgreement, PartitionPosterior
 from pyro_models.data.dataset import Matrix
 from pyro_models.errors import InputError
 from pyro_models.guides import EncoderGuide
 from pyro_models.likelihoods import GaussianLikelihood
-from pyro_models.npdv.inference.checkpoints import Checkpoint
+from pyro_models.neighbours.graph import NeighbourGraph
+from pyro_models.npdv.inference.checkpoints import Checkpoint, has_first_defaults
 from pyro_models.npdv.inference.plan import TrainingPlan
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs import duplicates, far_rows, initialisation
@@ -20,6 +23,7 @@ from pyro_models.npdv.inputs.encoding import Encoding, column_moments
 from pyro_models.npdv.inputs.far_groups import FarGroups
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
+from pyro_models.npdv.saving.migrations import FIRST_LIFT
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.distributed import SAME_CHECKPOINT, SAME_JOB, Ranks, joined
 from pyro_models.runtime.options import check_whole
@@ -45,7 +49,7 @@ class Settings:
 
     parts: Parts
     n_components: int
-    max_clusters: int
+    max_clusters: int | None
     latent_dim: int | None
     schedule: Schedule
     standardize: bool | Literal["auto"]
@@ -56,7 +60,8 @@ class Settings:
     @classmethod
     def of(cls, options: Any) -> "Settings":
         check_whole("n_components", options.n_components, 1, 3)
-        check_whole("max_clusters", options.max_clusters, 1, MAX_CLUSTERS)
+        if (max_clusters := options.max_clusters) is not None:
+            check_whole("max_clusters", max_clusters, 1, MAX_CLUSTERS)
         if (latent_dim := options.latent_dim) is not None:
             check_whole("latent_dim", latent_dim, 1, MAX_LATENTS)
         if options.standardize not in (True, False, "auto"):
@@ -71,7 +76,7 @@ class Settings:
         return cls(
             parts,
             int(options.n_components),
-            int(options.max_clusters),
+            int(max_clusters) if max_clusters else None,
             int(latent_dim) if latent_dim else parts.latent_dim(),
             options.schedule or Schedule(),
             options.standardize,
@@ -80,6 +85,18 @@ class Settings:
             bool(options.verbose),
         )
 
+    def truncation(self, points: int) -> int:
+        return self.max_clusters or (self.parts.clustering or PartitionPosterior()).default_truncation(points)
+
+    def with_first_defaults(self) -> "Settings":
+        """The settings that the same arguments gave in the first release, whose checkpoints hold them."""
+        clustering, graph = self.parts.clustering, copy(self.parts.graph or NeighbourGraph())
+        if clustering is None or isinstance(clustering, PartitionPosterior):
+            clustering = NeighbourAgreement(clustering.resolution if clustering else 1.0)
+        graph.lift = graph.lift or FIRST_LIFT
+        parts = replace(self.parts, clustering=clustering, graph=graph)
+        return replace(self, parts=parts, schedule=replace(self.schedule, antithetic=False))
+
 
 def fit_rows(
     settings: Settings, values: Matrix, checkpoint: str | os.PathLike[str] | None, *, resume: bool
@@ -87,6 +104,8 @@ def fit_rows(
     """Encode the rows and train on them. Duplicate rows become one point, and so get one result."""
     if resume and checkpoint is None:
         raise InputError("resume needs the checkpoint folder of the unfinished fit")
+    if first_defaults := resume and checkpoint is not None and has_first_defaults(checkpoint):
+        settings = settings.with_first_defaults()
     _check_room(values.shape[0], settings)
     likelihood = settings.parts.likelihood or GaussianLikelihood()
     likelihood.as_real(values)  # Before copies are dropped, so that an error names the user's own row.
@@ -112,7 +131,7 @@ def fit_rows(
         plan = _plan(settings, ranks, *initialisation.observed(values, encoding, likelihood))
         saved = None
         if checkpoint is not None:
-            saved = Checkpoint(checkpoint, plan, checksum + encoding.scale.tobytes())
+            saved = Checkpoint(checkpoint, plan, checksum + encoding.scale.tobytes(), first_defaults)
             saved.start(resume)
         ranks.require_same(plan.done, SAME_CHECKPOINT)
         train(plan, "NPDV", ranks, saved.checkpointing() if saved else None, verbose=settings.verbose)
@@ -130,7 +149,7 @@ def fit_warnings(fitted: Fitted, n_clusters: int, empty_rows: int) -> list[str]:
             f"with {len(graph.neighbours)} distinct rows, the perplexity was lowered "
             f"from {graph.perplexity:g} to {graph.usable_perplexity:.3g}"
         )
-    if fitted.has_mixture and n_clusters >= 0.9 * truncation:
+    if fitted.is_truncated(n_clusters):
         messages.append(f"the {n_clusters} clusters reached the cap, max_clusters={truncation}; raise it")
     if empty_rows:
         messages.append(f"{empty_rows} rows have only missing cells; empty_ flags them")
@@ -159,12 +178,15 @@ def _plan(settings: Settings, ranks: Ranks, features: torch.Tensor, y: torch.Ten
         seed = int(*ranks.sum(torch.tensor(seed * ranks.writes, device=settings.device)))
     with seeded(seed, settings.device):
         latents = initialisation.principal_components(features, settings.latent_dim)
-        start = Start(features, y, *latents, settings.n_components, settings.max_clusters)
+        start = Start(features, y, *latents, settings.n_components, settings.truncation(len(y)))
         return TrainingPlan(Program(parts, start), settings.schedule, seed, ranks)
 
 
 def _check_room(count: int, settings: Settings) -> None:
-    for name, size in (("max_clusters", settings.max_clusters), ("latent_dim", settings.latent_dim or 0)):
+    for name, size in (
+        ("max_clusters", settings.max_clusters or 0),
+        ("latent_dim", settings.latent_dim or 0),
+    ):
         if size > (most := MAX_TABLE_CELLS // count):
             raise InputError(f"with {count:,} rows, {name} is limited to {most:,}, not {size:,}")
 

@@ -20,7 +20,9 @@ class TrainingPlan:
         program.synchronise(ranks)
         rows, local = program.data.total, program.model.visualization.keeps_neighbours
         self.schedule = resolve(schedule, rows, keeps_neighbours=local)
-        self.svi = MinibatchSVI(program, -(-rows // self.schedule.batch_size), seed, ranks)
+        self.svi = MinibatchSVI(
+            program, -(-rows // self.schedule.batch_size), seed, ranks, antithetic=schedule.antithetic
+        )
         self.stages = [action.stage for action in algorithm(program, self.svi, self.schedule, ranks)]
         """The stage of each action. Listing the actions does not run them."""
         self.total = len(self.stages)

@@ -41,13 +41,16 @@ class Schedule:
 
     Args:
         warm_up: SVI steps on the model without its map and clustering factors.
-        rounds: Joint rounds. Each is SVI steps, steps of the map, and an update of q(z).
+        rounds: Joint rounds. Each is SVI steps, steps of the map, and an update of q(z) if the
+            clustering pulls on the latents.
         round_steps: SVI steps in a round.
         round_map_steps: Steps of the map in a round.
         batch_size: With more rows than this SVI takes minibatches, and steps are added where a row would be
             in fewer than 16% of them.
         learning_rate: Adam's rate in the warm-up.
         round_learning_rate: Adam's rate in the rounds.
+        antithetic: Whether, on a full batch, every second step mirrors the last one's draw from a Gaussian
+            q(x). The Monte Carlo noise then cancels, where it would blur thin shapes in the latents.
     """
 
     warm_up: int | None = None
@@ -57,6 +60,7 @@ class Schedule:
     batch_size: int | None = None
     learning_rate: float | None = None
     round_learning_rate: float = 0.008
+    antithetic: bool = True
 
     def __post_init__(self) -> None:
         settings = vars(_with_defaults(self, DEFAULTS))
@@ -77,6 +81,7 @@ class ResolvedSchedule:
     batch_size: int
     learning_rate: float
     round_learning_rate: float
+    antithetic: bool
     last_rate: float
     """The learning rate at the end of the warm-up, as a share of the first."""
     betas: tuple[float, float]

@@ -48,7 +48,7 @@ def algorithm(program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule, r
     latents = yield from warm_up(program, svi, schedule)
     graph = yield from find_neighbours(program.model, latents)
     embedding = yield from lay_out_map(visualization, map_steps)
-    yield from find_clusters(program, latents, graph, embedding, ranks)
+    yield from start_clusters(program, latents, graph, embedding, ranks)
     latents, embedding = yield from joint_rounds(program, svi, schedule, graph, ranks)
     yield from finish(program, svi, latents, graph, embedding, ranks)
 
@@ -86,10 +86,10 @@ def lay_out_map(visualization: Visualization, steps: int) -> Stage[Tensor]:
     return visualization.embedding.detach()
 
 
-def find_clusters(
+def start_clusters(
     program: Program, latents: Moments, graph: NeighbourGraph, embedding: Tensor, ranks: Ranks
 ) -> Stage[None]:
-    """Initialise q(z) and the mixture's posterior."""
+    """Initialise q(z) and the mixture's posterior, for a clustering that `moves_latents`."""
 
     def run() -> None:
         program.synchronise(ranks)
@@ -129,7 +129,7 @@ def finish(
     embedding: Tensor,
     ranks: Ranks,
 ) -> Stage[None]:
-    """Conclude q(z), fit q(U) to all rows, and put the program in evaluation mode."""
+    """Conclude the posterior over clusters, fit q(U) to all rows, and put the program in evaluation mode."""
     model = program.model
 
     def run() -> None:
@@ -141,7 +141,7 @@ def finish(
         program.synchronise(ranks)
         program.eval()
 
-    yield Action("all together", run)
+    yield Action("clusters", run)
 
 
 def cluster_evidence(

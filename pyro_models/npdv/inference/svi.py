@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from pyro.poutine.messenger import Messenger
+from torch import Tensor, distributions
 
 from pyro_models.errors import InputError, TrainingError
 from pyro_models.npdv.model import PENALTIES
@@ -23,17 +24,21 @@ from pyro_models.runtime.training.terms import site_terms, trace_pair, validatio
 
 Model = Callable[[Batch], Any]
 STEPS_BETWEEN_READS = 10
+GAUSSIANS = (distributions.Normal, distributions.MultivariateNormal, distributions.LowRankMultivariateNormal)
 
 
 class MinibatchSVI:
     """SVI on q(x), the kernel and the likelihood. A step reads nothing back from the device."""
 
-    def __init__(self, program: Program, batches: int, seed: int, ranks: Ranks) -> None:
+    def __init__(
+        self, program: Program, batches: int, seed: int, ranks: Ranks, *, antithetic: bool = False
+    ) -> None:
         self.program, self.data, self.seed, self.ranks = program, program.data, seed, ranks
         if (smallest := self.data.total // batches) < ranks.size:
             raise InputError(f"a minibatch of {smallest} rows cannot be shared among {ranks.size} processes")
         self.batches = batches
         """The minibatches in an epoch, which visits each row once."""
+        self.antithetic = antithetic and batches == 1
         embedding = program.model.visualization.embedding
         trained = [parameter for parameter in program.parameters() if parameter is not embedding]
         self.optimiser = RowAdam(trained)
@@ -60,9 +65,10 @@ class MinibatchSVI:
         """
         rows = self._rows()
         batch = self._share(rows)
+        mirrored = self.antithetic and self.steps % 2 == 1
         try:
-            with self._seeded(1, self.steps), validation(self.steps == 0):
-                loss, names, terms = self._loss(model, batch, len(batch.rows) / len(rows))
+            with self._seeded(1, self.steps - mirrored), validation(self.steps == 0):
+                loss, names, terms = self._loss(model, batch, len(batch.rows) / len(rows), mirrored)
         except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
             self.read_terms()  # The cause may be an earlier step.
             raise TrainingError(
@@ -108,8 +114,21 @@ class MinibatchSVI:
         return replace(self.data.take(self.ranks.share(rows)), ranks=self.ranks)
 
 
-def _loss(program: Program, model: Model, batch: Batch, share: float) -> tuple[Tensor, list[str], Tensor]:
+class _Mirrored(Messenger):
+    """Reflects the draw of x in its mean, which leaves a Gaussian as it is."""
+
+    def _pyro_sample(self, site: Any) -> None:
+        q = site["fn"]
+        family = q.base_dist if isinstance(q, distributions.Independent) else q
+        if site["name"] == "x" and isinstance(family, GAUSSIANS):
+            site["value"] = 2 * q.mean - q.rsample()
+
+
+def _loss(
+    program: Program, model: Model, batch: Batch, share: float, mirrored: bool
+) -> tuple[Tensor, list[str], Tensor]:
     """A rank's loss, whose mean over the ranks is the minibatch's; and its `share` of each site's term."""
-    sites = site_terms(*trace_pair(model, program.guide, batch))
+    guide = _Mirrored()(program.guide) if mirrored else program.guide
+    sites = site_terms(*trace_pair(model, guide, batch))
     terms = share * torch.stack([term.float() for term in sites.values()])
     return terms.sum() * (-batch.ranks.size / batch.total), list(sites), terms.detach()

@@ -8,14 +8,13 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import entr
 from sklearn.utils.validation import check_is_fitted
-from torch.nn.functional import one_hot
 
+from pyro_models.clustering import summaries, trees
 from pyro_models.errors import InputError
 from pyro_models.npdv.inputs.encoding import Floats
-from pyro_models.npdv.posterior.fitted import Fitted, cluster_probabilities
-from pyro_models.npdv.posterior.new_rows import Placer
-from pyro_models.priors import MixturePrior
-from pyro_models.priors.mixture import log_stick_weights
+from pyro_models.npdv.posterior.fitted import Fitted
+from pyro_models.npdv.posterior.new_rows import Predictor
+from pyro_models.npdv.posterior.partitions import Partitions
 from pyro_models.runtime.options import check_positive, check_whole
 from pyro_models.runtime.seeding import seeded
 
@@ -23,7 +22,6 @@ Rows = NDArray[np.intp]
 
 CREDIBLE = 0.95
 WEIGHT_DRAWS = 4000
-NEGLIGIBLE = 1e-12
 MAX_CELLS = 2**28
 BLOCK = 4096
 
@@ -40,9 +38,14 @@ class Inspection:
     def summary(self, resolution: float = 1.0) -> pd.DataFrame:
         """A row for each cluster: its size, its weight with a 95% credible interval, and its overlap.
 
-        `confusion` is the mean probability that its members give to the cluster `confused_with`.
+        Args:
+            resolution: As in `probabilities_at`.
+
+        Returns:
+            The columns `size`, `weight`, `weight_low`, `weight_high`, `mean_probability`, `confused_with` and
+            `confusion`: the mean probability that the cluster's members give to `confused_with`.
         """
-        probabilities = self._probabilities(resolution)[self.fitted_.point_of]
+        probabilities = self._probabilities(resolution)
         weights, overlap = self.sample_weights(WEIGHT_DRAWS, resolution), confusion(probabilities)
         low, high = np.quantile(weights, [(1 - CREDIBLE) / 2, (1 + CREDIBLE) / 2], axis=0)
         rival, share = _runner_up(overlap, np.arange(len(overlap)))
@@ -58,8 +61,15 @@ class Inspection:
         return pd.DataFrame(table).rename_axis("cluster")
 
     def assignments(self, resolution: float = 1.0) -> pd.DataFrame:
-        """A row for each fitted row: its two likeliest clusters, and the entropy of all, in nats."""
-        probabilities = self._probabilities(resolution)[self.fitted_.point_of]
+        """A row for each fitted row: its two likeliest clusters, and the entropy of all, in nats.
+
+        Args:
+            resolution: As in `probabilities_at`.
+
+        Returns:
+            The columns `cluster`, `probability`, `second_cluster`, `second_probability` and `entropy`.
+        """
+        probabilities = self._probabilities(resolution)
         labels = probabilities.argmax(1)
         second, share = _runner_up(probabilities, labels)
         table = {
@@ -71,63 +81,127 @@ class Inspection:
         }
         return pd.DataFrame(table).rename_axis("row")
 
+    def sample_partitions(self, n_draws: int = 100, random_state: int = 0) -> Rows:
+        """Whole partitions of the rows from the posterior, in which clusters split and merge.
+
+        Args:
+            n_draws: The number of partitions.
+            random_state: The seed.
+
+        Returns:
+            (n_draws, N). Each draw numbers its own clusters from 0, largest first.
+        """
+        draws = self._draw_rows(self._drawn(), n_draws, random_state)
+        for labels in draws:
+            labels[:] = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+        return draws
+
     def sample_assignments(self, n_draws: int = 100, resolution: float = 1.0, random_state: int = 0) -> Rows:
-        """(n_draws, N): the cluster of every row in each draw from q(z)."""
-        probabilities, point_of = self._probabilities(resolution), self.fitted_.point_of
-        check_whole("n_draws", n_draws, 1, MAX_CELLS // len(point_of))
-        return _draw(probabilities, n_draws, _generator(random_state))[:, point_of]
+        """Draws of every row's cluster, among the fitted clusters.
+
+        Each cluster of a drawn partition takes the number of the fitted one that holds most of it.
+
+        Args:
+            n_draws: The number of draws.
+            resolution: As in `probabilities_at`.
+            random_state: The seed.
+
+        Returns:
+            The clusters' numbers, (n_draws, N).
+        """
+        return self._draw_rows(self._named(resolution), n_draws, random_state)
 
     def sample_weights(self, n_draws: int = 100, resolution: float = 1.0, random_state: int = 0) -> Floats:
-        """(n_draws, clusters). What a draw lacks of 1 is the weight of clusters that no row has joined."""
-        membership, prior = self._membership(resolution).cpu(), self.fitted_.program.model.prior
-        check_whole("n_draws", n_draws, 1, MAX_CELLS // len(membership))
-        rng = _generator(random_state)
-        if not isinstance(prior, MixturePrior):
-            return np.ones((n_draws, 1))
-        a, b = (parameter.detach().cpu().numpy() for parameter in prior.sticks(prior.counts))
-        sticks = torch.from_numpy(rng.beta(a, b, (n_draws, len(a))))
-        return np.asarray(log_stick_weights(sticks.log(), (-sticks).log1p()).exp() @ membership)
+        """Draws of the fitted clusters' weights. A cluster that a draw merges into a larger one gets 0.
+
+        Args:
+            n_draws: The number of draws.
+            resolution: As in `probabilities_at`.
+            random_state: The seed.
+
+        Returns:
+            (n_draws, clusters). What a draw lacks of 1 is the weight of clusters that no row has joined.
+        """
+        partitions = self._named(resolution)
+        check_whole("n_draws", n_draws, 1, MAX_CELLS // len(self.fitted_.program.model.clustering.cluster_of))
+        return partitions.sample_weights(self.fitted_.program.model.prior, n_draws, _generator(random_state))
 
     def same_cluster_probability(self, rows: ArrayLike, resolution: float = 1.0) -> float:
-        """The probability that all these rows are in one cluster: sum_k prod_n q(z_n = k)."""
-        points = np.unique(self._points(rows))
-        return min(1.0, float(self._probabilities(resolution)[points].prod(0).sum()))
+        """The posterior probability that all these rows are in one cluster.
+
+        Args:
+            rows: Row numbers, or a mask of shape (N,).
+            resolution: As in `probabilities_at`.
+        """
+        return self._drawn(resolution).all_together(np.unique(self._points(rows)))
 
     def co_clustering(self, rows: ArrayLike, resolution: float = 1.0) -> Floats:
-        """(R, R): the probability that each pair of these rows shares a cluster."""
+        """The posterior probability that each pair of these rows shares a cluster.
+
+        Args:
+            rows: R row numbers, or a mask of shape (N,).
+            resolution: As in `probabilities_at`.
+
+        Returns:
+            The probabilities, (R, R).
+        """
         points = self._points(rows)
         if len(points) ** 2 > MAX_CELLS:
             raise InputError(
                 f"the pairs of {len(points):,} rows are too many; the limit is {MAX_CELLS**0.5:,.0f} rows"
             )
-        probabilities = self._probabilities(resolution)[points]
-        return np.where(points[:, None] == points, 1.0, (probabilities @ probabilities.T).clip(max=1))
+        return self._drawn(resolution).pairs_together(points)
 
     def n_clusters_posterior(self, n_draws: int = 1000, random_state: int = 0) -> pd.Series:
-        """The probability of each number of groups of components that hold a point, over draws from q(z).
+        """The probability of each number of clusters, over draws of the partition.
 
-        It is conditional on the fitted grouping, so it is narrow. Other resolutions show more of the doubt.
+        Args:
+            n_draws: The number of draws.
+            random_state: The seed.
+
+        Returns:
+            The probabilities, indexed by the number.
         """
-        check_is_fitted(self)
+        partitions = self._drawn()
         check_whole("n_draws", n_draws, 1, MAX_CELLS)
-        clustering, rng = self.fitted_.program.model.clustering, _generator(random_state)
-        groups = one_hot(clustering.cluster_of).double()
-        probabilities = cluster_probabilities(clustering.logits, groups).cpu().numpy()
-        # Only the groups that might be empty need drawing, and only the points that might fill them.
-        doubtful = (1 - probabilities).prod(0) > NEGLIGIBLE
-        chances = probabilities[:, doubtful]
-        chances = chances[chances.sum(1) > NEGLIGIBLE]
-        running = chances.cumsum(1)
-        counts = np.full(n_draws, np.count_nonzero(~doubtful))
-        for draw in range(n_draws if len(chances) else 0):
-            levels = rng.random(len(running))
-            inside = levels < running[:, -1]
-            counts[draw] += len(np.unique((running[inside] <= levels[inside, None]).sum(1)))
-        shares = pd.Series(counts, name="n_clusters").value_counts(normalize=True)
-        return shares.sort_index().rename("probability")
+        counts = pd.Series(partitions.sample_counts(n_draws, _generator(random_state)), name="n_clusters")
+        return counts.value_counts(normalize=True).sort_index().rename("probability")
+
+    def cluster_tree(self) -> pd.DataFrame:
+        """The tree along which `resolution` moves, with the posterior probability of each split.
+
+        Returns:
+            A row for each node. The root is 0, the leaves are the mixture's components, and a rising
+            resolution splits the nodes in their order. The columns are `parent` (<NA> for the root); `size`,
+            in rows; `split_probability`, that the bulks of its two children are in different clusters (NaN
+            for a leaf); and `cluster`, the fitted cluster that it is or lies in (<NA> above the clusters).
+        """
+        partitions = self._drawn()
+        merges = self.fitted_.program.model.clustering.tree()
+        under, likeliest = trees.leaves_under(merges), partitions.likeliest_components()
+        sizes = np.bincount(likeliest[self.fitted_.point_of], minlength=under.shape[1])
+        parents, splits = np.zeros(len(under), int), np.full(len(under), np.nan)
+        parents[merges] = np.arange(len(merges))[::-1, None]
+        splits[len(sizes) :] = summaries.split_probabilities(partitions.draws, merges, np.add(sizes, 1e-9))
+        clusters = self._named(1.0).membership.argmax(1)
+        first = clusters[under.argmax(1)]
+        table = {
+            "parent": pd.arrays.IntegerArray(parents, under.all(1)),
+            "size": under @ sizes,
+            "split_probability": splits,
+            "cluster": pd.arrays.IntegerArray(first, (under & (clusters != first[:, None])).any(1)),
+        }
+        return pd.DataFrame(table)[::-1].reset_index(drop=True).rename_axis("node")
 
     def neighbours(self, count: int = 5) -> Rows:
-        """(N, count): the rows nearest to each by the model's own distance, nearest first, copies aside."""
+        """The rows nearest to each by the model's own distance, copies aside.
+
+        Args:
+            count: How many, at most the graph's candidates (45 by default).
+
+        Returns:
+            Row numbers, (N, count), nearest first.
+        """
         check_is_fitted(self)
         graph, point_of = self.fitted_.program.model.graph, self.fitted_.point_of
         check_whole("count", count, 1, graph.neighbours.shape[1])
@@ -143,25 +217,34 @@ class Inspection:
         whole one, and an empty row scores NaN.
         """
         check_is_fitted(self)
-        placer, y, scores = Placer(self.fitted_), self.fitted_.program.data.y, []
+        predictor, y, scores = Predictor(self.fitted_), self.fitted_.program.data.y, []
         assert y is not None
-        with seeded(0, placer.device):
+        with seeded(0, predictor.device):
             for x, cells in zip(self.fitted_.moments[0].double().split(BLOCK), y.split(BLOCK), strict=True):
-                fit = placer.likelihood.bound(*placer.likelihood.basis(placer.kernel, x), cells.double())
-                seen, prior = (~cells.isnan()).double().mean(1), placer.log_prior(x, 0 * x, x[None])
+                fit = predictor.likelihood.bound(
+                    *predictor.likelihood.basis(predictor.kernel, x), cells.double()
+                )
+                seen, prior = (~cells.isnan()).double().mean(1), predictor.log_prior(x, 0 * x, x[None])
                 scores.append(-(fit / seen + prior).masked_fill(seen == 0, torch.nan))
         score = torch.cat(scores)
         return self.fitted_.by_row(score - score.nanmedian())
 
-    def _membership(self, resolution: float) -> torch.Tensor:
+    def _named(self, resolution: float) -> Partitions:
         check_is_fitted(self)
         check_positive("resolution", resolution)
-        return self.fitted_.membership(resolution)
+        return self.fitted_.named_partitions(resolution)
+
+    def _drawn(self, resolution: float = 1.0) -> Partitions:
+        """The draws as they are at the fitted resolution; at any other, renamed to that cut's clusters."""
+        check_is_fitted(self)
+        return self.fitted_.partitions() if resolution == 1 else self._named(resolution)
 
     def _probabilities(self, resolution: float) -> Floats:
-        """Of the distinct points, not of the rows."""
-        membership = self._membership(resolution)
-        return cluster_probabilities(self.fitted_.program.model.clustering.logits, membership).cpu().numpy()
+        return self._named(resolution).probabilities()[self.fitted_.point_of]
+
+    def _draw_rows(self, partitions: Partitions, n_draws: int, random_state: int) -> Rows:
+        check_whole("n_draws", n_draws, 1, MAX_CELLS // len(self.fitted_.point_of))
+        return partitions.sample_points(n_draws, _generator(random_state))[:, self.fitted_.point_of]
 
     def _points(self, rows: ArrayLike) -> Rows:
         check_is_fitted(self)
@@ -185,11 +268,6 @@ def _runner_up(probabilities: Floats, first: Rows) -> tuple[Any, Floats]:
     """Each row's likeliest column but `first`, and its probability: <NA> and 0 if there is no other."""
     others = np.where(np.arange(probabilities.shape[1]) == first[:, None], 0, probabilities)
     return pd.arrays.IntegerArray(others.argmax(1), others.max(1) == 0), others.max(1)
-
-
-def _draw(probabilities: Floats, count: int, rng: np.random.Generator) -> Rows:
-    running = probabilities.cumsum(1)[:, :-1]
-    return np.stack([(running <= rng.random((len(running), 1))).sum(1) for _ in range(count)])
 
 
 def _generator(random_state: int) -> np.random.Generator:

@@ -7,18 +7,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from pyro_models.npdv.inputs.encoding import Encoding
 from pyro_models.npdv.inputs.far_groups import FarGroups
 from pyro_models.npdv.posterior.imputation import Imputer
 from pyro_models.npdv.posterior.new_rows import Predictor
+from pyro_models.npdv.posterior.partitions import Partitions
 from pyro_models.npdv.program import Moments, Program
 from pyro_models.priors import MixturePrior
 
 ACTIVE_RELEVANCE = 0.02
 ACTIVE_SIGNAL = 0.5
-BLOCK = 8192
+FULL_TRUNCATION = 0.9
 
 
 @dataclass(eq=False)
@@ -54,6 +54,12 @@ class Fitted:
     def has_mixture(self) -> bool:
         return isinstance(self.program.model.prior, MixturePrior)
 
+    def is_truncated(self, n_clusters: int) -> bool:
+        """Whether the clusters nearly fill the mixture's components."""
+        return self.has_mixture and n_clusters >= FULL_TRUNCATION * len(
+            self.program.model.clustering.cluster_of
+        )
+
     def by_row(self, values: Tensor) -> NDArray[np.float64]:
         """Per-point values, repeated for each row of the data."""
         return np.asarray(values.detach().cpu().numpy()[self.point_of], np.float64)
@@ -66,18 +72,25 @@ class Fitted:
         ]
         return np.where(self.fingerprints[nearest] == fingerprints, nearest, -1)
 
-    def membership(self, resolution: float = 1.0) -> Tensor:
-        """(K, C), 1 where a component belongs to a cluster. Clusters are numbered by size, largest first.
+    def named_partitions(self, resolution: float = 1.0) -> Partitions:
+        """Draws of each component's cluster among those reported, which are numbered by size, largest first.
 
         A group of components that is no point's likeliest is not a cluster.
         """
+        model, count = self.program.model, len(self.fingerprints)
+        sizes = model.prior.counts.cpu().numpy() if isinstance(model.prior, MixturePrior) else np.ones(1)
+        draws = model.clustering.named_partitions(resolution, sizes)
+        named = Partitions(model.clustering, count, draws)
+        rows = np.bincount(named.likeliest_clusters()[self.point_of])
+        return named.renumbered(np.argsort(-rows, kind="stable")[: np.count_nonzero(rows)])
+
+    def partitions(self) -> Partitions:
+        """Draws of each component's cluster, numbered in no way that lasts from one draw to the next."""
         clustering = self.program.model.clustering
-        groups = one_hot(
-            clustering.cluster_of if resolution == 1 else clustering.regrouped(resolution)
-        ).double()
-        likeliest = cluster_probabilities(clustering.logits, groups).argmax(1).cpu().numpy()
-        sizes = np.bincount(likeliest[self.point_of])
-        return groups[:, np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()]
+        draws = clustering.partitions()
+        if len(draws) == 1 and not clustering.counts_new_clusters:
+            return self.named_partitions()
+        return Partitions(clustering, len(self.fingerprints), draws)
 
     def relevance(self) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """Each latent's spread over its length scale, as a share of the largest; and whether it is in use.
@@ -90,12 +103,3 @@ class Fitted:
         signal = mean.var(0) / (mean.var(0) + variance.mean(0))
         active = (relevance >= ACTIVE_RELEVANCE) & (signal >= ACTIVE_SIGNAL)
         return relevance.double().cpu().numpy(), active.cpu().numpy()
-
-
-def cluster_probabilities(logits: Tensor, membership: Tensor) -> Tensor:
-    """(B, C) from the components' logits: a cluster's probability is the sum of its components'."""
-    unused, blocks = ~membership.any(1), logits.split(BLOCK)
-    sums = torch.cat(
-        [block.double().masked_fill(unused, -torch.inf).softmax(1) @ membership for block in blocks]
-    )
-    return sums.div_(sums.sum(1, keepdim=True))

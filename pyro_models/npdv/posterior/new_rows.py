@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING
 import torch
 from pyro import poutine
 from torch import Tensor
-from torch.distributions import Distribution
+from torch.distributions import Distribution, Normal, StudentT
 
 from pyro_models.neighbours import search
 from pyro_models.neighbours.affinities import log_affinities
 from pyro_models.neighbours.distances import distances_to
 from pyro_models.priors import MixturePrior, Prior
+from pyro_models.priors.components import powers
 from pyro_models.runtime.parts import Batch
 from pyro_models.runtime.seeding import seeded
 from pyro_models.runtime.training.terms import validation
@@ -34,7 +35,10 @@ MAP_DRAWS = 8
 SMALLEST_VARIANCE = 1e-4
 SAME_ROW = 1e-10
 """The mean squared difference in the features below which two rows differ by rounding alone."""
+NOISE_SPREAD = 0.5
+REGRESSION_POINTS, RIDGE = 8192, 0.01
 CPU = torch.device("cpu")
+LogPrior = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -72,11 +76,11 @@ class Predictor:
             points[new] = nearest.where(gaps < SAME_ROW, -1)
         return points
 
-    def infer(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The mean and variance of q(x), each (B, Q). Fitted rows keep theirs."""
+    def infer(self, batch: Batch, *, as_fitted: bool = False) -> tuple[Tensor, Tensor]:
+        """The mean and variance of q(x), each (B, Q). Fitted rows keep theirs. See `optimise`."""
         mean, variance = (moment[batch.rows].double() for moment in self.fitted.moments)
         if (new := batch.rows < 0).any():
-            mean[new], variance[new] = self.optimise(batch.take(new))
+            mean[new], variance[new] = self.optimise(batch.take(new), as_fitted=as_fitted)
         return mean, variance
 
     def bound(self, batch: Batch, mean: Tensor, variance: Tensor) -> Tensor:
@@ -84,7 +88,21 @@ class Predictor:
         assert batch.y is not None
         std, twice = variance.clamp(min=SMALLEST_VARIANCE).sqrt(), batch.y.repeat(2, 1)
         pairs = self.noise[STEPS : STEPS + DRAWS // 2]
-        return torch.stack([self._elbo(twice, mean, std, pair) for pair in pairs]).mean(0)
+        return torch.stack([self._elbo(twice, mean, std, pair, self.log_prior) for pair in pairs]).mean(0)
+
+    def log_noise_factor(self, batch: Batch, mean: Tensor) -> Tensor:
+        """(B,): the log Bayes factor for a new cluster, from what the latents leave unexplained in each row.
+
+        The log of that variance, over the model's noise, is normal in a fitted cluster and Student's t in a
+        new one. So a row that is far out in a direction that no latent measures is new, too.
+        """
+        if not self.likelihood.observes_features:
+            return torch.zeros_like(mean[:, 0])
+        features, reconstruction = self.likelihood.denoised(self.kernel, mean, batch)
+        usual = self.likelihood.observations(mean.new_zeros(())).variance.mean()
+        excess = ((features - reconstruction).square().mean(1) / usual).clamp(min=1).log() / NOISE_SPREAD
+        zero = excess.new_zeros(())
+        return StudentT(zero + 2).log_prob(excess) - Normal(zero, zero + 1).log_prob(excess)  # type: ignore[no-any-return]
 
     def draws(self, mean: Tensor, variance: Tensor, count: int = DRAWS) -> list[Tensor]:
         return [mean + variance.sqrt() * noise.to(mean) for noise in self.noise[STEPS:].flatten(0, 1)[:count]]
@@ -148,12 +166,6 @@ class Predictor:
     def position(self, mean: Tensor, near: Neighbourhood) -> Tensor:
         return self.model.visualization.place(mean, near.neighbours, near.affinities, self.model.graph)
 
-    def logits(self, mean: Tensor, variance: Tensor, near: Neighbourhood) -> Tensor:
-        if not isinstance(self.model.prior, MixturePrior):
-            return self.model.clustering.logits[:1].expand(len(mean), -1)
-        mixture_logits = self.model.prior.logits(mean, variance)
-        return self.model.clustering.new_logits(mixture_logits, near.neighbours, near.affinities)
-
     @cached_property
     def _features(self) -> Tensor:
         return self.fitted.denoised[0].double()
@@ -163,45 +175,67 @@ class Predictor:
         graph = self.model.graph
         return torch.cat([graph.anchors, graph.place_rows(*self.fitted.denoised)], 1).double()
 
-    def optimise(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The mean and variance of q(x), by gradient steps from those of the most similar other points."""
+    @cached_property
+    def _regression(self) -> Tensor:
+        """(D, Q): ridge regression from the features to the latents' means, on a sample of the points."""
+        rows = slice(None, None, -(-len(self._features) // REGRESSION_POINTS))
+        features, means = self._features[rows], self.fitted.moments[0][rows].double()
+        gram = features.T @ features / len(features)
+        gram.diagonal().add_(RIDGE)
+        return torch.linalg.solve(gram, features.T @ means / len(features))  # type: ignore[no-any-return]
+
+    def optimise(self, batch: Batch, *, as_fitted: bool = False) -> tuple[Tensor, Tensor]:
+        """The mean and variance of q(x), by gradient steps from those of the most similar other points.
+
+        `as_fitted` is for components that did not move the fitted latents, which were trained under N(0, I).
+        New latents must be found likewise, or the components' pull would make them too sure of their cluster.
+        The steps are too few to reach a far row, so the start is then carried along a linear regression.
+        """
         assert batch.y is not None
         nearest, twice = self.most_alike(batch, min(3, len(self._features) - 1))[1], batch.y.repeat(2, 1)
         mean, variance = (moment[nearest].double().mean(1) for moment in self.fitted.moments)
+        if as_fitted:
+            offsets = batch.features - self._features[nearest].mean(1)
+            known = ~batch.y.isnan() if batch.y.shape == offsets.shape else 1
+            mean += (offsets * known) @ self._regression
+        log_prior = _log_standard_normal if as_fitted else self.log_prior
         log_std = variance.clamp(min=SMALLEST_VARIANCE).log() / 2
         optimiser = torch.optim.Adam([mean.requires_grad_(), log_std.requires_grad_()], betas=(0.8, 0.95))
         with torch.enable_grad():
             for step in range(STEPS):
                 optimiser.param_groups[0]["lr"] = LEARNING_RATE * math.cos(step / STEPS * math.pi / 2)
-                elbo = self._elbo(twice, mean, log_std.exp(), self.noise[step]).sum()
+                elbo = self._elbo(twice, mean, log_std.exp(), self.noise[step], log_prior).sum()
                 mean.grad, log_std.grad = torch.autograd.grad(-elbo, [mean, log_std])
                 optimiser.step()
         return mean.detach(), (2 * log_std.detach()).exp()
 
-    def _elbo(self, twice: Tensor, mean: Tensor, std: Tensor, noises: Tensor) -> Tensor:
+    def _elbo(self, twice: Tensor, mean: Tensor, std: Tensor, noises: Tensor, log_prior: LogPrior) -> Tensor:
         """From a pair of opposite `noises`, (2, Q). `twice` is y stacked on itself."""
         x = mean + std * noises[:, None]
         phi, residual = self.likelihood.basis(self.kernel, x.flatten(0, 1))
         fit = self.likelihood.bound(phi, residual, twice).view(2, -1)
         entropy = (std.log() + math.log(2 * math.pi * math.e) / 2).sum(1)
-        return fit.mean(0) + self.log_prior(mean, std, x) + entropy
-
-
-Placer = Predictor
-"""The name under which `clusters.py` imports it."""
+        return fit.mean(0) + log_prior(mean, std, x) + entropy
 
 
 def _spread(positions: list[Tensor]) -> Tensor:
     return torch.stack(positions).var(0).sum(1).sqrt()
 
 
-def _log_prior(prior: Prior, device: torch.device) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+def _log_standard_normal(mean: Tensor, std: Tensor, x: Tensor) -> Tensor:
+    return -(mean.square() + std.square() + math.log(2 * math.pi)).sum(1) / 2
+
+
+def _log_prior(prior: Prior, device: torch.device) -> LogPrior:
     """A bound on E log p(x), from q(x)'s mean, its standard deviation and draws x, (S, B, Q).
 
     A mixture has a closed form, with q(z) at its optimum. Any other prior's global variables are drawn once.
     """
     if isinstance(prior, MixturePrior):
-        return lambda mean, std, x: prior.logits(mean, std.square()).logsumexp(1)
+        with torch.no_grad():
+            natural = prior.components().natural_parameters()
+            natural[:, 0] += prior.log_weights()
+        return lambda mean, std, x: (powers(mean, std.square()) @ natural.T).logsumexp(1)
     with seeded(0, CPU), poutine.block(), torch.no_grad(), validation(False):
         sites = poutine.trace(copy.deepcopy(prior).to(CPU).guide).get_trace().iter_stochastic_nodes()
         drawn = {name: torch.as_tensor(site["value"], device=device) for name, site in sites}

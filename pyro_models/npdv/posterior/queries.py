@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,9 +18,11 @@ from pyro_models.npdv.inputs.duplicates import fingerprints
 from pyro_models.npdv.inputs.encoding import Floats
 from pyro_models.npdv.inputs.initialisation import observed
 from pyro_models.npdv.inputs.validation import BLOCK_CELLS
-from pyro_models.npdv.posterior.fitted import Fitted, cluster_probabilities
+from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.posterior.imputation import Imputer
 from pyro_models.npdv.posterior.new_rows import Neighbourhood, Predictor
+from pyro_models.npdv.posterior.partitions import Partitions
+from pyro_models.priors import MixturePrior
 from pyro_models.runtime.parts import Batch
 
 BLOCK = 512
@@ -41,50 +43,78 @@ class RowBlock:
         self.batch = replace(batch, rows=predictor.recognise(batch))
         self.points = self.batch.rows
         self.empty = torch.from_numpy(_empty(values)).to(predictor.device)
-        self.mean, self.variance = predictor.infer(self.batch)
+
+    @cached_property
+    def predictive_moments(self) -> tuple[Tensor, Tensor]:
+        """Of q(x) under the fitted prior, for densities and missing cells."""
+        return self.predictor.infer(self.batch)
+
+    @cached_property
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """Of q(x) as the fitted points' was found, for the map and the clusters."""
+        if self.model.clustering.moves_latents or not self.fitted.has_mixture:
+            return self.predictive_moments
+        return self.predictor.infer(self.batch, as_fitted=True)
 
     @cached_property
     def near(self) -> Neighbourhood:
-        return self.predictor.neighbourhood(self.batch, self.mean)
+        return self.predictor.neighbourhood(self.batch, self.moments[0])
 
     def positions(self) -> Floats:
         positions = self.model.visualization.embedding.detach()[self.points].double()
         if (new := self.points < 0).any():
-            positions[new] = self.predictor.position(self.mean[new], self.near.take(new)).double()
+            positions[new] = self.predictor.position(self.moments[0][new], self.near.take(new)).double()
         return _array(positions)
 
-    def probabilities(self, membership: Tensor) -> Floats:
-        """A new row with no cells gets each cluster's share of the points."""
-        fitted = self.model.clustering.logits
-        logits = fitted[self.points].double()
-        if (new := self.points < 0).any():
-            moments = self.mean[new], self.variance[new]
-            logits[new] = self.predictor.logits(*moments, self.near.take(new)).double()
+    def probabilities(self, partitions: Partitions) -> Floats:
+        """Given a fitted cluster. A new row with no cells gets each cluster's share of the points."""
+        found, prior = partitions.probabilities(self.points.clamp(min=0).cpu().numpy()), self.model.prior
+        if (new := self.points < 0).any() and isinstance(prior, MixturePrior):
+            mean, variance = (moment[new] for moment in self.moments)
+            logits = self.model.clustering.new_logits(
+                prior, mean, variance, lambda: astuple(self.near.take(new))
+            )
+            found[new.cpu().numpy()] = partitions.probabilities_of(logits)
         if (unknown := new & self.empty).any():
-            logits[unknown] = fitted.double().logsumexp(0)
-        return _array(cluster_probabilities(logits, membership))
+            found[unknown.cpu().numpy()] = partitions.probabilities().mean(0)
+        return found
+
+    @cached_property
+    def new_cluster(self) -> Floats:
+        """The probability of a cluster that no fitted row is in."""
+        chances, prior = np.zeros(len(self.points)), self.model.prior
+        if (new := (self.points < 0) & ~self.empty).any() and isinstance(prior, MixturePrior):
+            mean = self.moments[0][new]
+            log_odds = self.model.clustering.new_cluster_log_odds(prior, mean)
+            log_odds += self.predictor.log_noise_factor(self.batch.take(new), mean)
+            chances[new.cpu().numpy()] = _array(log_odds.sigmoid())
+        return chances
 
     def uncertainties(self) -> Floats:
-        graph, spreads = self.model.graph, torch.zeros_like(self.mean[:, 0])
+        """A row of a new cluster could be anywhere, so it is as uncertain as the map is wide."""
+        graph, (means, variances) = self.model.graph, self.moments
+        spreads = torch.zeros_like(means[:, 0])
         if (known := self.points >= 0).any():
             spreads[known] = _spread_of_points(self.fitted, self.predictor, self.points[known])
         assert self.batch.y is not None
         if (gapped := ~known & self.batch.y.isnan().any(1)).any():
-            moments = self.mean[gapped], self.variance[gapped]
+            moments = means[gapped], variances[gapped]
             spreads[gapped] = self.predictor.map_spread_with_gaps(self.batch.take(gapped), *moments).double()
         if (new := ~known & ~gapped).any():
-            mean, variance, count = self.mean[new], self.variance[new], graph.neighbours.shape[1]
+            mean, variance, count = means[new], variances[new], graph.neighbours.shape[1]
             distances, neighbours = self.predictor.nearest(self.batch.take(new), mean, count)
             by_row = distances - distances_to(graph.place_latents(mean), graph.anchors, neighbours)
             spreads[new] = self.predictor.map_spread(mean, variance, neighbours, by_row).double()
-        return _array(spreads)
+        whole_map = float(self.model.visualization.embedding.detach().var(0).sum())
+        lost = np.nan_to_num(self.new_cluster)
+        return np.sqrt((1 - lost) * _array(spreads) ** 2 + lost * whole_map)
 
     def log_densities(self) -> Floats:
-        bound = _array(self.predictor.bound(self.batch, self.mean, self.variance))
+        bound = _array(self.predictor.bound(self.batch, *self.predictive_moments))
         likelihood = self.predictor.likelihood
         if likelihood.observes_features:
             assert self.batch.y is not None
-            noise = float(likelihood.observations(self.mean.new_zeros(())).variance.mean())
+            noise = float(likelihood.observations(self.batch.y.new_zeros(())).variance.mean())
             bound = bound + self.fitted.encoding.log_density_shift(self.values, _array(self.batch.y), noise)
         return np.where(self.empty.cpu().numpy(), 0, bound)
 
@@ -92,10 +122,12 @@ class RowBlock:
         """The predictive mean and standard deviation of every cell, of which the missing ones are of use."""
         encoding = self.fitted.encoding
         if imputer is None:
-            mean, variance = self.predictor.predictive(self.mean, self.variance)
+            mean, variance = self.predictor.predictive(*self.predictive_moments)
         else:
             cells = torch.from_numpy(encoding.centred(self.values)).clamp(-FARTHEST, FARTHEST)
-            mean, variance = imputer.impute(cells.to(self.mean), self.batch, self.mean, self.variance)
+            mean, variance = imputer.impute(
+                cells.to(self.batch.features), self.batch, *self.predictive_moments
+            )
         if self.empty.any():
             mean[self.empty], variance[self.empty] = _column_moments(self.fitted)
         scale, offset = (1, 0) if imputer is None else (encoding.scale, encoding.offset[encoding.columns])
@@ -111,20 +143,31 @@ def in_blocks(fitted: Fitted, values: Matrix) -> Iterator[RowBlock]:
     return (RowBlock(fitted, predictor, values[block]) for block in _blocks(fitted, values.shape[0]))
 
 
-class Placed(NamedTuple):
-    """The result of `NPDV.place`: (N, n_components), (N, n_clusters_), (N,) and (N,)."""
-
+class _Answers(NamedTuple):
     embedding: Floats
     probabilities: Floats
     log_density: Floats
     uncertainty: Floats
 
 
-def place(blocks: Iterator[RowBlock], membership: Tensor) -> Placed:
+class Placed(_Answers):
+    """The result of `NPDV.place`: (N, n_components), (N, n_clusters_), (N,) and (N,).
+
+    `new_cluster`, (N,), is an attribute and not a fifth item, so that the tuple unpacks into four.
+    """
+
+    new_cluster: Floats
+
+
+def place(blocks: Iterator[RowBlock], partitions: Partitions) -> Placed:
     answers = [
-        (b.positions(), b.probabilities(membership), b.log_densities(), b.uncertainties()) for b in blocks
+        (b.positions(), b.probabilities(partitions), b.log_densities(), b.uncertainties(), b.new_cluster)
+        for b in blocks
     ]
-    return Placed(*map(np.concatenate, zip(*answers, strict=True)))
+    *items, new_cluster = map(np.concatenate, zip(*answers, strict=True))
+    placed = Placed(*items)
+    placed.new_cluster = new_cluster
+    return placed
 
 
 def impute(fitted: Fitted, values: Matrix) -> tuple[Matrix, Matrix]:

@@ -1,6 +1,7 @@
 """Rows that a fitted model generates: posterior predictive draws, and means at positions in the map."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from pyro_models.neighbours import search
 from pyro_models.npdv.inputs.encoding import Floats
 from pyro_models.npdv.posterior.fitted import Fitted
+from pyro_models.priors import MixturePrior
 from pyro_models.runtime.seeding import seeded
 
 
@@ -35,12 +37,13 @@ def generate(fitted: Fitted, count: int, seed: int) -> tuple[Floats, NDArray[np.
     with seeded(seed, data.rows.device), poutine.block():
         drawn = poutine.trace(model.prior.guide).get_trace()
         sites = poutine.trace(poutine.replay(model.bare, trace=drawn)).get_trace(blank).nodes
-    components = sites["z"]["value"] if "z" in sites else torch.zeros_like(blank.rows)
-    membership = fitted.membership()
-    # A component that no point belongs to is a fresh draw from the prior, whatever group it was left in.
-    in_use = membership.any(1) & (model.clustering.responsibilities().sum(0) > 0.5)
-    clusters = membership.argmax(1).where(in_use, -1)[components]
-    return _in_columns(fitted, sites["y"]["value"]), clusters.cpu().numpy()  # type: ignore[arg-type]
+    components: Any = sites["z"]["value"] if "z" in sites else torch.zeros_like(blank.rows)
+    clusters = np.full(len(model.clustering.cluster_of), -1)
+    membership = fitted.named_partitions().membership
+    clusters[: len(membership)] = np.where(membership.any(1), membership.argmax(1), -1)
+    if isinstance(model.prior, MixturePrior):  # A component with no point is a fresh draw from the prior.
+        clusters[model.prior.counts.cpu().numpy() < 0.5] = -1
+    return _in_columns(fitted, sites["y"]["value"]), clusters[components.cpu().numpy()]  # type: ignore[arg-type]
 
 
 def _in_columns(fitted: Fitted, y: Tensor) -> Floats:

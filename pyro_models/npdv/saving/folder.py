@@ -17,6 +17,7 @@ from pyro_models.npdv.inputs.encoding import Encoding
 from pyro_models.npdv.inputs.far_groups import FarGroups
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
+from pyro_models.npdv.saving.migrations import migrate_model
 from pyro_models.npdv.saving.part_specs import describe, rebuild
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.parts import Start
@@ -48,6 +49,7 @@ def write_model(folder: str | os.PathLike[str], saved: Saved) -> None:
         "standardize": np.asarray(standardize).item(),
         "random_state": int(seed) if isinstance(seed, Integral) else None,
         "latent_dim": None if saved.options["latent_dim"] is None else int(saved.options["latent_dim"]),
+        "max_clusters_given": saved.options["max_clusters"] is not None,
         "feature_names": None if saved.feature_names is None else list(saved.feature_names),
         "history": saved.history,
     }
@@ -55,7 +57,7 @@ def write_model(folder: str | os.PathLike[str], saved: Saved) -> None:
 
 
 def read_model(folder: str | os.PathLike[str], device: str | torch.device, own: Mapping[str, Any]) -> Saved:
-    config, tensors = load_folder(folder, _KIND)
+    config, tensors = load_folder(folder, _KIND, migrate_model)
     try:
         parts = rebuild_parts(config["parts"], own)
         fitted = from_tensors(parts, tensors, resolve_device(device))
@@ -63,7 +65,9 @@ def read_model(folder: str | os.PathLike[str], device: str | torch.device, own: 
             **vars(parts),
             **{name: config[name] for name in ("standardize", "random_state", "latent_dim")},
             "n_components": fitted.program.model.visualization.embedding.shape[1],
-            "max_clusters": len(fitted.program.model.clustering.cluster_of),
+            "max_clusters": len(tensors["program.clustering.cluster_of"])
+            if config["max_clusters_given"]
+            else None,
             "schedule": Schedule(**config["schedule"]),
             "device": device,
         }
@@ -108,7 +112,9 @@ def to_tensors(fitted: Fitted) -> dict[str, Tensor]:
 def from_tensors(parts: Parts, tensors: Mapping[str, Tensor], device: torch.device) -> Fitted:
     features, latents = tensors["features"].to(device), tensors["latents"].to(device)
     y = tensors["y"].to(device) if "y" in tensors else features
-    sizes = (tensors[f"program.{name}"].shape[1] for name in ("visualization.embedding", "clustering.logits"))
+    sizes = (
+        tensors[f"program.{name}"].shape[-1] for name in ("visualization.embedding", "clustering.cluster_of")
+    )
     with seeded(0, device):
         program = Program(parts, Start(features, y, latents, torch.ones_like(latents[0]), *sizes))
     program.restore(under("program.", tensors))

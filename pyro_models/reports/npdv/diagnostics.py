@@ -14,7 +14,6 @@ from pyro_models.reports.pages import shown
 CONVERGENCE_TOLERANCE = 0.025
 """The `late_change` above which a fit has not converged. An ELBO that climbs at a steady pace has 0.1."""
 FEWEST_STEPS = 20
-FULL_TRUNCATION = 0.9
 LONGER = "Raise --warm-up or --rounds; in Python, give it a longer Schedule."
 
 
@@ -36,9 +35,9 @@ def fit_warnings(model: NPDV) -> list[str]:
             f"The fit has not converged: the last tenth of its steps still moved the ELBO by {change:.1%} "
             f"of its range. {LONGER}"
         )
-    if model.fitted_.has_mixture and model.n_clusters_ >= FULL_TRUNCATION * model.max_clusters:
+    if model.fitted_.is_truncated(model.n_clusters_):
         messages.append(
-            f"The truncation is full: {model.n_clusters_} clusters of at most {model.max_clusters}. "
+            f"The truncation is full: {model.n_clusters_} clusters of at most {_truncation(model)}. "
             "The data may hold more, so raise --max-clusters."
         )
     if graph.usable_perplexity < graph.perplexity:
@@ -67,9 +66,13 @@ def fit_settings(model: NPDV) -> dict[str, str]:
     settings = {
         "seed": model.random_state,
         "device": model.model_.graph.neighbours.device,
-        "max_clusters": model.max_clusters,
+        "max_clusters": _truncation(model),
         "latent_dim": len(model.relevance_),
         **describe_parts(model.fitted_.program),
         "schedule": asdict(resolve(schedule, points, keeps_neighbours=near)),
     }
     return {name: shown(value) for name, value in settings.items()}
+
+
+def _truncation(model: NPDV) -> int:
+    return len(model.model_.clustering.cluster_of)

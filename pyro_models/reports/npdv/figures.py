@@ -86,7 +86,7 @@ def plot_relevance(ax: Axes, model: NPDV) -> Axes:
 
 
 def plot_n_clusters(ax: Axes, model: NPDV) -> Axes:
-    """The posterior over the number of clusters, given the grouping. See also `plot_resolutions`.
+    """The posterior over the number of clusters. See also `plot_resolutions`.
 
     Args:
         ax: The axes to draw on, which are returned.

@@ -22,6 +22,8 @@ LIKELIEST, NEIGHBOURS, MEMBERS, CONFUSED_WITH = 3, 6, 5, 3
 SMALLEST_PROBABILITY, SMALLEST_CONFUSION = 1e-5, 1e-4
 RANKED_FROM = 0.5
 """Entropies above this quantile are never rounded to zero, so that the points can be ranked."""
+MAX_LEVEL_CELLS = 2**26
+"""Rows times clusters, beyond which another resolution is left out."""
 MAX_UNCERTAINTY_POINTS = 20_000
 """`map_uncertainty` places every point many times over, so larger fits go without."""
 
@@ -57,7 +59,9 @@ def resolutions(model: NPDV) -> list[float]:
     found = {model.n_clusters_: 1.0}
     try:
         for resolution in RESOLUTIONS if model.fitted_.has_mixture else ():
-            found.setdefault(model.fitted_.membership(resolution).shape[1], resolution)
+            count = model.fitted_.named_partitions(resolution).membership.shape[1]
+            if count * len(model.labels_) <= MAX_LEVEL_CELLS:
+                found.setdefault(count, resolution)
     except InputError:
         return [1.0]
     return sorted(found.values())

@@ -22,8 +22,9 @@ CHANGES = (
     "no-outline",
     "fixed-perplexity",
     "plain-dp",
-    "no-tempering",
-    "no-softening",
+    "first-clustering",
+    "no-agreement",
+    "no-antithetic",
 )
 
 
@@ -31,7 +32,7 @@ def variant(change: str, seed: int) -> Estimator:
     # Imported here, so that --help needs no torch.
     from gpytorch.kernels import RBFKernel
 
-    from pyro_models.clustering import MeanField, NeighbourAgreement
+    from pyro_models.clustering import MeanField, NeighbourAgreement, PartitionPosterior
     from pyro_models.kernels import ARD, NNGPReLUKernel
     from pyro_models.npdv import NPDV, Schedule, presets
     from pyro_models.priors import StandardNormal
@@ -53,8 +54,9 @@ def variant(change: str, seed: int) -> Estimator:
         "no-outline": {"visualization": TSNE(outline=0)},
         "fixed-perplexity": {"visualization": TSNE(adaptive=False)},
         "plain-dp": {"clustering": MeanField(), "max_clusters": 40},
-        "no-tempering": {"clustering": NeighbourAgreement(temperature=1)},
-        "no-softening": {"clustering": NeighbourAgreement(doubt=0)},
+        "first-clustering": {"clustering": NeighbourAgreement()},
+        "no-agreement": {"clustering": PartitionPosterior(temperature=1, agreement=0)},
+        "no-antithetic": {"schedule": Schedule(antithetic=False)},
     }[change]
     model: Estimator = NPDV(random_state=seed).set_params(**options)  # type: ignore[arg-type]
     return model

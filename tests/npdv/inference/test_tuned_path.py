@@ -137,6 +137,7 @@ def test_an_epoch_visits_every_row_once(program):
 
 @pytest.mark.parametrize("batches", [4, 1])
 def test_a_step_reads_nothing_back(program, batches, host_reads):
+    program.model.clustering.used = 0  # As in training: the partition is drawn after the last step.
     svi = MinibatchSVI(program, batches, 0, Ranks())
     with program.model.visualization.frozen():
         svi.step(program.model, 0.01, (0.9, 0.99))

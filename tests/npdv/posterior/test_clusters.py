@@ -10,6 +10,7 @@ from scipy import stats
 from sklearn.exceptions import NotFittedError
 
 from pyro_models import NPDV
+from pyro_models.clustering import MeanField
 from pyro_models.data.numeric_sets import load_digits
 from pyro_models.errors import InputError
 from pyro_models.npdv.inference.schedule import Schedule
@@ -38,25 +39,48 @@ def model(rows):
 
 @pytest.fixture(scope="module")
 def unsure(model):
-    """The fit with a q(z) that is far from certain."""
+    """The fit with a q(z) that is far from certain, and two partitions that are about as likely."""
     model = copy.deepcopy(model)
     clustering = model.model_.clustering
     noise = torch.randn(clustering.logits.shape, generator=torch.Generator().manual_seed(0))
-    clustering.logits = (2 * noise).masked_fill(~model.fitted_.membership().any(1), -60).log_softmax(1)
+    clustering.logits = (2 * noise).masked_fill(clustering.logits == -60, -60).log_softmax(1)
+    clustering.draws[:] = clustering.cluster_of
+    clustering.draws[:12, :, clustering.cluster_of == 1] = 0
     return model
 
 
-def guide_draws(model, site):
+def guide_draws(model, *sites):
     torch.manual_seed(0)
-    return np.array(
-        [poutine.trace(model.guide_).get_trace().nodes[site]["value"].numpy() for _ in range(DRAWS)]
-    )
+    traces = [poutine.trace(model.guide_).get_trace() for _ in range(DRAWS)]
+    return [np.array([trace.nodes[site]["value"].numpy() for trace in traces]) for site in sites]
+
+
+def numbered_as_fitted(model, partitions):
+    """Each drawn cluster takes the number of the fitted one that holds most of its components' points."""
+    sizes = model.model_.prior.counts.numpy()[: partitions.shape[1]]
+    fitted = model.fitted_.named_partitions().membership.argmax(1)
+    return np.array([[np.bincount(fitted, sizes * (c == k)).argmax() for k in c] for c in partitions])
 
 
 @pytest.fixture(scope="module")
-def drawn(unsure):
+def sites(unsure):
+    """The partitions are taken in turn, since their sampling error would be shared by all the rows."""
+    (z,) = guide_draws(unsure, "z")
+    partitions = unsure.model_.clustering.partitions()[np.arange(DRAWS) * 256 // DRAWS]
+    return partitions, z[:, unsure.fitted_.point_of]
+
+
+@pytest.fixture(scope="module")
+def drawn(unsure, sites):
     """(DRAWS, rows): clusters."""
-    return unsure.fitted_.membership().argmax(1).numpy()[guide_draws(unsure, "z")][:, unsure.fitted_.point_of]
+    return np.take_along_axis(numbered_as_fitted(unsure, sites[0]), sites[1], 1)
+
+
+def test_the_guide_draws_the_partitions_of_the_chain_at_its_resolution(unsure):
+    resolutions, partitions = guide_draws(unsure, "resolution", "partition")
+    merged = ~(partitions == 1).any(1)
+    np.testing.assert_array_equal(merged, stats.norm.cdf(np.log(resolutions) / 0.25) < 12 / 32)
+    assert merged.mean() == pytest.approx(12 / 32, abs=TOLERANCE)
 
 
 def test_draws_have_the_guides_marginals_and_repeat_with_their_seed(unsure, drawn):
@@ -68,10 +92,14 @@ def test_draws_have_the_guides_marginals_and_repeat_with_their_seed(unsure, draw
     assert (ours[:3] != unsure.sample_assignments(3, random_state=2)).any()
 
 
-def test_sharing_a_cluster_is_as_likely_as_in_the_guides_draws(unsure, drawn):
-    chosen = [0, 1, 2, 3, 4, COPY]
+def test_sharing_a_cluster_is_as_likely_as_in_the_guides_draws(unsure, sites):
+    chosen, drawn = [0, 1, 2, 3, 4, COPY], np.take_along_axis(*sites, 1)
     together = (drawn[:, chosen, None] == drawn[:, None, chosen]).mean(0)
     assert 0.05 < np.median(together) < 0.9
+    ours = unsure.sample_partitions(DRAWS)
+    np.testing.assert_allclose(
+        (ours[:, chosen, None] == ours[:, None, chosen]).mean(0), together, atol=1.5 * TOLERANCE
+    )
     np.testing.assert_allclose(unsure.co_clustering(chosen), together, atol=TOLERANCE)
     for group in ([7], [0, COPY], [1, 2], [0, 3, COPY], [4, 6, 8]):
         expected = (drawn[:, group] == drawn[:, group[:1]]).all(1).mean()
@@ -100,23 +128,25 @@ def test_the_tables_agree_with_the_guides_draws(unsure, drawn):
 
 
 def test_credible_intervals_are_those_of_the_guides_sticks(model):
-    sticks = np.pad(guide_draws(model, "sticks"), ((0, 0), (0, 1)), constant_values=1)
+    sticks, partitions = guide_draws(model, "sticks", "partition")
+    sticks = np.pad(sticks, ((0, 0), (0, 1)), constant_values=1)
     left = np.cumprod(np.pad(1 - sticks[:, :-1], ((0, 0), (1, 0)), constant_values=1), axis=1)
-    weights, summary = sticks * left @ model.fitted_.membership().numpy(), model.summary()
+    members = np.eye(model.n_clusters_)[numbered_as_fitted(model, partitions)]
+    weights, summary = ((sticks * left)[:, : members.shape[1], None] * members).sum(1), model.summary()
     np.testing.assert_allclose(summary["weight"], weights.mean(0), atol=0.005)
     ends = np.quantile(weights, [0.025, 0.975], axis=0).T
     np.testing.assert_allclose(summary[["weight_low", "weight_high"]], ends, atol=0.012)
     assert (summary["size"] / 121).between(summary["weight_low"], summary["weight_high"]).all()
 
 
-def test_the_number_of_clusters_counts_groups_that_are_seldom_filled(model):
-    model = copy.deepcopy(model)
+def test_the_number_of_clusters_counts_groups_that_are_seldom_filled(rows):
+    model = NPDV(latent_dim=2, clustering=MeanField(), **QUICK).fit(rows)
     clustering = model.model_.clustering
     clustering.cluster_of = torch.tensor([0] * 7 + [1, 2, 2, 3, 4])
     chances = torch.tensor([1.0] * 7 + [0.02, 0.02, 0.02, 0.1, 1e-20]).repeat(120, 1)
     chances[3, 7] = 5
     clustering.logits = chances.log().log_softmax(1)
-    counts = np.array([len(set(draw)) for draw in clustering.cluster_of.numpy()[guide_draws(model, "z")]])
+    counts = np.array([len(set(draw)) for draw in clustering.cluster_of.numpy()[guide_draws(model, "z")[0]]])
     posterior = model.n_clusters_posterior(4 * DRAWS)
     assert posterior.index.tolist() == [1, 2, 3, 4]
     np.testing.assert_allclose(posterior, np.bincount(counts)[1:] / DRAWS, atol=TOLERANCE)
@@ -171,6 +201,7 @@ def test_a_prior_that_is_no_mixture_and_rows_with_gaps(rows):
         ("co_clustering", [0.5], "one or more row numbers"),
         ("co_clustering", [0] * 20_000, "too many"),
         ("sample_assignments", 0, "n_draws"),
+        ("sample_partitions", 10**7, "n_draws"),
         ("summary", 0, "resolution"),
         ("neighbours", 500, "count"),
     ],

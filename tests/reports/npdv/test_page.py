@@ -43,7 +43,8 @@ def opened(visit, quick_fit, tmp_path_factory):
     texts[: len(AWKWARD)] = AWKWARD
     data = replace(text_dataset(NAME, texts), labels=labels, ids=[f"@n{row:03}" for row in range(240)])
     model = quick_fit(data.features)
-    model.model_.clustering.logits /= 6  # Doubt enough that the second and third clusters show.
+    logits = model.model_.clustering.logits
+    logits.clamp_(min=-30).div_(6)  # Doubt enough that the second and third clusters show.
     path = tmp_path_factory.mktemp("page") / "report.html"
     write_report(path, data, model)
     with visit(path) as open_page:

@@ -1,14 +1,15 @@
 """The page of tables and pictures, and of fits that are not the default."""
 
-import copy
 from dataclasses import replace
 from itertools import combinations
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 from pyro_models.data.numeric_sets import load_digits
 from pyro_models.npdv.inference.schedule import Schedule
+from pyro_models.npdv.posterior import fitted
 from pyro_models.priors import StandardNormal
 from pyro_models.reports.npdv.page import write_report
 
@@ -16,7 +17,8 @@ from pyro_models.reports.npdv.page import write_report
 @pytest.fixture(scope="module")
 def blobs(visit, table, tmp_path_factory):
     path = tmp_path_factory.mktemp("blobs") / "report.html"
-    write_report(path, table[0], copy.copy(table[1]).set_params(max_clusters=3))
+    with patch.object(fitted, "FULL_TRUNCATION", 0.03):
+        write_report(path, *table)
     with visit(path) as open_page:
         yield open_page
 

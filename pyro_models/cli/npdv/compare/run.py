@@ -26,6 +26,7 @@ from pyro_models.errors import InputError, TrainingError
 from pyro_models.guides import LatentGuide
 from pyro_models.metrics import knn_accuracy
 from pyro_models.npdv import NPDV, presets
+from pyro_models.npdv.inference.fit import Settings
 from pyro_models.npdv.inputs.initialisation import LATENT_DIM
 from pyro_models.npdv.part_checks import check_prior_and_guide
 from pyro_models.priors import Prior
@@ -60,7 +61,11 @@ def compare(args: argparse.Namespace) -> None:
         shared["likelihood"].as_real(data.features)
     fitted, held_out = split(data, args.held_out, args.seed)
 
-    sizes = (len(fitted), args.latent_dim or min(LATENT_DIM, data.features.shape[1]), common.max_clusters)
+    sizes = (
+        len(fitted),
+        args.latent_dim or min(LATENT_DIM, data.features.shape[1]),
+        Settings.of(common).truncation(len(fitted)),
+    )
     results = {
         (p, g): Result(p, g, refusal(priors[p], guides[g], *sizes)) for p, g in product(priors, guides)
     }

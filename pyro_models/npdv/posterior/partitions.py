@@ -1,0 +1,151 @@
+"""The points' clusters, from q(z) and draws of the partition. Given a draw, the points are independent."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from pyro_models.clustering.assignments import Assignments
+from pyro_models.clustering.trees import Floats, Indices
+from pyro_models.priors import MixturePrior, Prior
+from pyro_models.priors.mixture import log_stick_weights
+
+BLOCK = 8192
+NEGLIGIBLE = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions:
+    """Equally likely `draws`, (S, K'), of the first K' components' clusters, for `count` points.
+
+    -1 marks a component that is in no cluster, and which the points are then conditioned not to be in.
+    """
+
+    clustering: Assignments
+    count: int
+    draws: Indices
+
+    @cached_property
+    def membership(self) -> Floats:
+        """(K', C): the probability that each component is in each cluster."""
+        table = np.zeros((self.draws.shape[1], self.draws.max() + 2))
+        np.add.at(table, (np.arange(len(table)), self.draws), 1 / len(self.draws))
+        return table[:, :-1]
+
+    def renumbered(self, clusters: Indices) -> "Partitions":
+        """With only these clusters, numbered in the given order."""
+        numbers = np.full(self.draws.max() + 2, -1)
+        numbers[clusters] = np.arange(len(clusters))
+        return Partitions(self.clustering, self.count, numbers[self.draws])
+
+    def probabilities(self, points: Indices | None = None) -> Floats:
+        """(B, C): each point's probability of each cluster. The draws must number their clusters alike."""
+        return np.concatenate([self._in_clusters(block) for block in self._responsibilities(points)])
+
+    def likeliest_clusters(self) -> Indices:
+        return np.concatenate([self._in_clusters(block).argmax(1) for block in self._responsibilities()])
+
+    def likeliest_components(self) -> Indices:
+        return np.concatenate([block.argmax(1) for block in self._responsibilities()])
+
+    def probabilities_of(self, logits: Tensor) -> Floats:
+        """`probabilities` for other points, from their log q(z), (B, K)."""
+        return self._in_clusters(
+            self._matrix(torch.arange(logits.shape[1], device=logits.device).expand_as(logits), logits)
+        )
+
+    def all_together(self, points: Indices) -> float:
+        weights = sparse.vstack(list(self._responsibilities(points)))
+        distinct, counts = np.unique(self.draws, axis=0, return_counts=True)
+        chances = [(weights @ _one_hot(labels)).toarray().prod(0).sum() for labels in distinct]
+        return min(1.0, float(np.average(chances, weights=counts)))
+
+    def pairs_together(self, points: Indices) -> Floats:
+        weights = sparse.vstack(list(self._responsibilities(points)))
+        members = sparse.hstack([_one_hot(labels) for labels in self.draws])
+        together: Floats = weights @ (weights @ (members @ members.T).toarray() / len(self.draws)).T
+        together[points[:, None] == points] = 1
+        return together.clip(max=1, out=together)
+
+    def sample_points(self, n_draws: int, rng: np.random.Generator) -> Indices:
+        """(n_draws, N): a draw of the partition, and then each point's component."""
+        if len(self.draws) == 1:  # The same distribution, by the random numbers that saved models have used.
+            sums = self.probabilities().cumsum(1)[:, :-1]
+            return np.stack([(sums <= rng.random((len(sums), 1))).sum(1) for _ in range(n_draws)])
+        chosen, streams, found = self._chosen(n_draws, rng), rng.spawn(n_draws), []
+        for block in self._responsibilities():
+            running, ends = block.data.cumsum(), block.indptr[1:] - 1
+            levels = running[ends] - np.stack([stream.random(len(ends)) for stream in streams])
+            components = block.indices[np.searchsorted(running, levels).clip(block.indptr[:-1], ends)]
+            found.append(np.take_along_axis(self._filled[chosen], components, 1))
+        return np.concatenate(found, 1)
+
+    def sample_counts(self, n_draws: int, rng: np.random.Generator) -> Indices:
+        """(n_draws,): the number of clusters that hold a point, as in `sample_points`."""
+        # Only the components that might be empty need drawing, and only the points that might fill them.
+        log_empty = sum(_log_complement(block).sum(0) for block in self._responsibilities())
+        doubtful = np.flatnonzero(log_empty > np.log(NEGLIGIBLE))
+        blocks = (block[:, doubtful] for block in self._responsibilities())
+        running = np.concatenate([block[block.sum(1) > NEGLIGIBLE].toarray().cumsum(1) for block in blocks])
+        counts = np.empty(n_draws, np.intp)
+        for draw, chosen in enumerate(self._chosen(n_draws, rng)):
+            places = (running <= rng.random((len(running), 1))).sum(1)
+            empty = doubtful[np.bincount(places, minlength=len(doubtful) + 1)[:-1] == 0]
+            counts[draw] = len(np.unique(np.delete(self.draws[chosen], empty)))
+        return counts
+
+    def sample_weights(self, prior: Prior, n_draws: int, rng: np.random.Generator) -> Floats:
+        """(n_draws, C): the components' weights from q(sticks), summed in a draw of the partition."""
+        if not isinstance(prior, MixturePrior):
+            return np.ones((n_draws, 1))
+        a, b = (parameter.detach().cpu().numpy() for parameter in prior.sticks(prior.counts))
+        sticks = torch.from_numpy(rng.beta(a, b, (n_draws, len(a))))
+        weights = log_stick_weights(sticks.log(), (-sticks).log1p()).exp().numpy()[:, : self.draws.shape[1]]
+        sums = np.zeros((n_draws, self.draws.max() + 2))
+        np.add.at(sums, (np.arange(n_draws)[:, None], self.draws[self._chosen(n_draws, rng)]), weights)
+        return sums[:, :-1]
+
+    @cached_property
+    def _filled(self) -> Indices:
+        """`draws`, in which a component that only some draws leave out is then in its likeliest cluster."""
+        return np.where(self.draws < 0, self.membership.argmax(1), self.draws)
+
+    def _chosen(self, n_draws: int, rng: np.random.Generator) -> Indices:
+        """Draws without replacement while they last, which lowers the Monte Carlo error."""
+        return np.resize(rng.permutation(len(self.draws)), n_draws)
+
+    def _in_clusters(self, weights: Any) -> Floats:
+        sums: Floats = weights @ self.membership
+        sums /= sums.sum(1, keepdims=True)
+        return sums
+
+    def _responsibilities(self, points: Indices | None = None) -> Iterator[Any]:
+        """q(z) as SciPy matrices, (B, K'), a block of points at a time."""
+        device = self.clustering.cluster_of.device
+        chosen = torch.from_numpy(np.arange(self.count) if points is None else points).to(device)
+        return (self._matrix(*self.clustering.candidates(block)) for block in chosen.split(BLOCK))
+
+    def _matrix(self, components: Tensor, logits: Tensor) -> Any:
+        used = np.append(self.draws.max(0) >= 0, False)
+        columns = components.cpu().numpy().clip(max=len(used) - 1)
+        excluded = torch.from_numpy(~used[columns])
+        weights = logits.detach().cpu().double().masked_fill(excluded, -torch.inf).softmax(1).numpy()
+        rows, places = np.nonzero(weights > 0)
+        return sparse.csr_array(
+            (weights[rows, places], (rows, columns[rows, places])), (len(columns), len(used) - 1)
+        )
+
+
+def _one_hot(labels: Indices) -> Any:
+    return sparse.eye_array(labels.max() + 2, labels.max() + 1, format="csr")[labels]
+
+
+def _log_complement(weights: Any) -> Any:
+    return sparse.csr_array(
+        (np.log((1 - weights.data).clip(min=1e-300)), weights.indices, weights.indptr), weights.shape
+    )

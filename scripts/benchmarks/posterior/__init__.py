@@ -1,0 +1,1 @@
+"""Checks of the posterior over clusterings."""

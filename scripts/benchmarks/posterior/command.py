@@ -1,0 +1,30 @@
+"""The command line of the posterior's checks."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+CHECKS = ("bayes", "separation", "concentration", "seeds")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description="Check NPDV's posterior over clusterings.")
+    parser.add_argument("check", choices=CHECKS)
+    parser.add_argument("sets", nargs="*", type=Path, help="for `seeds`: .npz files with a matrix X")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--figure", type=Path, default=Path("runs/reliability.png"))
+    args = parser.parse_args(argv)
+    if args.check == "seeds" and (not args.sets or len(args.seeds) < 2):
+        parser.error("`seeds` needs one or more sets, and two or more seeds")
+
+    from benchmarks.posterior import between_seeds, known_answers
+
+    if args.check == "seeds":
+        sets = {path.stem: np.load(path)["X"] for path in args.sets}
+        print(between_seeds.between_seeds(sets, args.seeds, args.figure))
+    else:
+        checks = known_answers.against_bayes, known_answers.drawn_apart, known_answers.under_concentrations
+        print(checks[CHECKS.index(args.check)](args.seeds))
+    return 0

@@ -1,0 +1,32 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from benchmarks.posterior import between_seeds, known_answers
+from benchmarks.posterior.command import main
+from pyro_models.npdv import NPDV, Schedule
+
+
+def test_the_true_posterior_is_the_logistic_and_its_distance_ignores_the_clusters_order():
+    rows, true = known_answers.mixture(200, 3, 2, (0.75, 0.25), seed=0)
+    np.testing.assert_allclose(true[:, 1], expit(2 * rows[:, 0] - 2 - np.log(3)))
+    assert known_answers.total_variation(true[:, ::-1], true) == 0
+    assert known_answers.total_variation(np.ones((200, 1)), true) == pytest.approx(true[:, 1].mean())
+
+
+def test_the_interval_leaves_a_twentieth_on_each_side():
+    posterior = pd.Series([0.04, 0.3, 0.6, 0.03, 0.03], [2, 3, 5, 6, 9])
+    assert between_seeds.interval(SimpleNamespace(n_clusters_posterior=lambda: posterior)) == (3, 6)
+
+
+def test_seeds_agree_on_distant_blobs(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(between_seeds, "NPDV", lambda **options: NPDV(schedule=Schedule(10, 0), **options))
+    np.savez(tmp_path / "blobs.npz", X=known_answers.mixture(150, 4, 12, (1 / 3,) * 3, seed=0)[0])
+    figure = tmp_path / "curve.png"
+    assert main(["seeds", str(tmp_path / "blobs.npz"), "--seeds", "0", "1", "--figure", str(figure)]) == 0
+    cells = [cell.strip() for cell in capsys.readouterr().out.splitlines()[-2].split("|")]
+    assert [cells[1], cells[2][:2], *cells[3:5]] == ["blobs", "3 ", "1.00", "1.00"]
+    assert figure.stat().st_size > 1000
