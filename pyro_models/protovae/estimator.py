@@ -32,6 +32,7 @@ from pyro_models.protovae.objectives.disco import DisCo, DisCoNetworks
 from pyro_models.protovae.objectives.interventions import MIN_BATCH
 from pyro_models.protovae.training.acceleration import Acceleration
 from pyro_models.protovae.training.checkpoints import Checkpoints
+from pyro_models.protovae.training.health import HealthCheck
 from pyro_models.protovae.training.minibatches import Minibatches, fingerprint, read_resized, some_indices
 from pyro_models.protovae.training.plans import DisCoPlan, VAEPlan
 from pyro_models.protovae.training.stages import vae_stage
@@ -130,6 +131,9 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if len(data) < MIN_BATCH:
             raise InputError(f"training needs at least {MIN_BATCH} images, and there are {len(data)}")
         self._check()
+        earlier = checkpoints.resumed_settings() if checkpoints else None
+        settings.warn_of_former_defaults(self, earlier)
+        seed, objective = self.random_state, settings.options_of(self, earlier)["objective"]
         aids, device = self.aids or Aids(), resolve_device(self.device)
         shape = shrunk(data.shape, int(self.image_size))
         landmarks: Landmarks | None
@@ -139,21 +143,23 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         else:
             dim = int(self.latent_dim)
             landmarks = Landmarks(data, shape, dim, device) if aids.anchor else None
-        vae = self._build(shape, dim)
+        vae = self._build(objective, shape, dim)
         sample = _sample(data, vae)
         if (sample == sample[0]).all():
             message = f"all {len(sample)} images that were checked are identical"
             warnings.warn(f"{message}, so there is no code to learn", stacklevel=2)
         vae.centre_on(sample)
         guidance = guidance_for(data, shape, aids, pairs, landmarks)
-        described = settings.describe(self) | {"pairs": describe_pairs(pairs)}
+        described = settings.describe(self, earlier) | {"pairs": describe_pairs(pairs)}
         decisive = {name: value for name, value in described.items() if name != "max_steps"}
-        seed, objective = self.random_state, settings.options_of(self)["objective"]
         with vae_stage(self.acceleration, objective, device, bool(guidance)) as runner:
             options = runner.options
             batches = Minibatches(data, shape, self.batch_size, seed, device, options.resident)
             plan = VAEPlan(vae, batches, int(self.max_steps), self.learning_rate, runner, aids, guidance)
-            trainer = Trainer(vae, seed, self.verbose, checkpoints, monitor, runner.ranks, options.read_every)
+            health = HealthCheck(vae, objective, sample)
+            trainer = Trainer(
+                vae, seed, self.verbose, checkpoints, monitor, runner.ranks, options.read_every, health
+            )
             run = trainer.train(plan, "Training", {"data": fingerprint(data), **decisive})
 
         with torch.no_grad(), seeded(self.random_state, vae.device):
@@ -274,7 +280,8 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             self.history_, self.monitored_ = config["history"], config["monitored"]
             self.disco_history_, sizes = config["disco_history"], config["networks"]
             self._check()
-            self.networks_ = self._build(tuple(sizes["image"]), sizes["latent_dim"], sizes["components"])
+            objective, shape = settings.options_of(self)["objective"], tuple(sizes["image"])
+            self.networks_ = self._build(objective, shape, sizes["latent_dim"], sizes["components"])
             if config["disco"]:
                 self._add_disco(self.networks_, DisCo(**config["disco"]))
             self.networks_.load_state_dict(weights)
@@ -296,12 +303,14 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             if not isinstance(value := getattr(self, name), kind | None):
                 raise InputError(f"{name} must be an instance of {kind.__name__} or None, not {value!r}")
 
-    def _build(self, shape: Shape, dim: int, components: int = MIXTURE_COMPONENTS) -> Autoencoder:
+    def _build(
+        self, objective: Objective, shape: Shape, dim: int, components: int = MIXTURE_COMPONENTS
+    ) -> Autoencoder:
         options, device = settings.options_of(self), resolve_device(self.device)
         sizes = Sizes(shape, dim, options["architecture"])
         parts = Parts(self.encoder, self.decoder, self.prior, self.guide)
         with seeded(int(self.random_state), device):
-            return Autoencoder(sizes, options["objective"], parts, device, components)
+            return Autoencoder(sizes, objective, parts, device, components)
 
     def _add_disco(self, vae: Autoencoder, disco: DisCo) -> DisCoNetworks:
         with seeded(int(self.random_state), vae.device):

@@ -1,7 +1,7 @@
 """Unfitted estimators with the paper's settings for each data set, or with ours for a CPU."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from pyro_models.protovae.aids.options import Aids
 from pyro_models.protovae.estimator import ProtoVAE
@@ -27,10 +27,6 @@ class Preset:
     baseline_batch_size: int = 64
     disco: DisCo = field(default_factory=DisCo)
     aids: Aids = field(default_factory=Aids)
-
-    def literal(self) -> Self:
-        """With the paper's equations as printed."""
-        return replace(self, objective=self.objective.literal())
 
     def estimator(self, objective: Objective | None = None, **changes: Any) -> ProtoVAE:
         """An unfitted ProtoVAE, or the baseline `objective` on the same networks."""
@@ -58,7 +54,20 @@ TWO_FACTORS = Preset(Prototypical(0, 10, 10, embedding_dim=1), 30_000, latent_di
 """Appendix D: as many latents as factors, and no discriminator. The paper gives no length; this is ours."""
 
 CPU = Preset(
-    Prototypical(0, 0.5, 0.5, embedding_dim=2, discriminator_learning_rate=1e-3, episode_size=8),
+    # The departures are on as they were when this preset was tuned and measured. At its small weights,
+    # and in its short runs, the KL stays low.
+    Prototypical(
+        0,
+        0.5,
+        0.5,
+        embedding_dim=2,
+        discriminator_learning_rate=1e-3,
+        log_ratio=True,
+        permute_all=True,
+        detach_kl=True,
+        squared_distance=True,
+        episode_size=8,
+    ),
     steps=2_000,
     latent_dim="auto",
     batch_size=64,

@@ -9,7 +9,7 @@ from pyro_models.protovae.objectives.base import Sizes
 TINY = protovae.Architecture((4, 4), (4, 4), (4, 4), 16, (8, 8))
 OBJECTIVES = [
     protovae.Prototypical(),
-    protovae.Prototypical().literal(),
+    protovae.Prototypical(log_ratio=True, permute_all=True, detach_kl=True, squared_distance=True),
     protovae.PlainVAE(),
     protovae.BetaVAE(),
     protovae.AnnealedVAE(),

@@ -11,6 +11,7 @@ from pyro_models import protovae
 from pyro_models.protovae.networks.encoder_decoder import Decoder, Encoder
 from pyro_models.protovae.networks.pair_network import PairNetwork
 from pyro_models.protovae.objectives.divergence import kl_per_image, kl_per_latent
+from pyro_models.protovae.objectives.prototypical import DEPARTURES
 from pyro_models.protovae.training.plans import loss_terms
 
 
@@ -28,9 +29,9 @@ def reached(vae, loss):
     }
 
 
-@pytest.mark.parametrize("objective", [protovae.Prototypical(), protovae.Prototypical().literal()])
-def test_each_gradient_reaches_the_networks_that_its_equation_names(networks, batch, objective):
-    vae = networks(objective)
+@pytest.mark.parametrize("departs", [False, True])
+def test_each_gradient_reaches_the_networks_that_its_equation_names(networks, batch, departs):
+    vae = networks(protovae.Prototypical(**dict.fromkeys(DEPARTURES, departs)))
     terms, z = loss_terms(vae.model, vae.guide, batch)
     terms["discriminator"] = vae.model.penalty.discriminator.loss(z)
     assert {name: reached(vae, term) for name, term in terms.items()} == {
@@ -53,7 +54,7 @@ def test_the_gradients_of_groupified_factor_vae(networks, batch):
 
 
 @pytest.mark.parametrize("detach", [True, False])
-def test_the_kl_weight_carries_a_gradient_only_if_asked(networks, batch, detach):
+def test_the_kl_weight_carries_a_gradient_unless_detached(networks, batch, detach):
     vae = networks(protovae.Prototypical(detach_kl=detach))
     vae.model.penalty.pairs.embedding.weight.data.zero_()  # which leaves the weight as the only path
     terms, _ = loss_terms(vae.model, vae.guide, batch)

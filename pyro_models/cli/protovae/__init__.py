@@ -97,8 +97,8 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         choices=PRESETS,
         default="paper",
         metavar="P",
-        help="paper (default: its settings for this data; needs a GPU), literal (the same, with the "
-        "equations as printed), cpu (a minute or two: small networks and the aids), "
+        help="paper (default: its settings for this data; needs a GPU), literal (the same), "
+        "cpu (a minute or two: small networks and the aids), "
         "or the paper's for dsprites, 3dshapes, mpi3d or celeba",
     )
     add_run_options(parser)
@@ -131,7 +131,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="a hyperparameter of the method, such as lambda=5, beta=8 or detach_kl=false; repeatable",
+        help="a hyperparameter of the method, such as lambda=5, beta=8 or log_ratio=true; repeatable",
     )
     changes.add_argument(
         "--aid",

@@ -91,7 +91,7 @@ def choose_stages(args: argparse.Namespace) -> tuple[ProtoVAE, DisCo | None]:
 def _choose_preset(args: argparse.Namespace) -> Preset:
     # Of the paper's data, photographs of faces are the nearest to a user's own pictures.
     dataset = DATASETS[args.dataset or "celeba"]
-    relative = {"paper": dataset.paper, "literal": dataset.paper.literal(), "cpu": presets.CPU}
+    relative = {"paper": dataset.paper, "literal": dataset.paper, "cpu": presets.CPU}
     return relative.get(args.preset) or DATASETS[args.preset].paper
 
 

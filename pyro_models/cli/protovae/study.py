@@ -6,7 +6,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -18,7 +18,7 @@ from pyro_models.cli.protovae.commands import choose_protocol
 from pyro_models.cli.protovae.study_config import StudyRun, read_study
 from pyro_models.data.images import ImageSet
 from pyro_models.errors import InputError, TrainingError
-from pyro_models.protovae import Checkpoints, ProtoVAE, settings
+from pyro_models.protovae import Checkpoints, DisCo, ProtoVAE, settings
 from pyro_models.protovae.evaluation import evaluate, grid_of
 from pyro_models.reports.protovae.figures import save_figures
 from pyro_models.reports.protovae.study import Row, planes_figure, scores_figure, study_table
@@ -40,7 +40,7 @@ def study(args: argparse.Namespace) -> None:
     for run in waiting:
         print(f"{run.folder}: {run.command}", file=sys.stderr, flush=True)
         try:
-            _complete(run, out / run.folder, load(run.dataset), deadline)
+            _complete(run, out, load(run.dataset), deadline)
         except TrainingError as error:
             failures.append(f"{run.folder}: {error}")
         except KeyboardInterrupt:
@@ -59,9 +59,9 @@ def study(args: argparse.Namespace) -> None:
         raise TrainingError(f"{len(failures)} failed; the first was {failures[0]}")
 
 
-def _complete(run: StudyRun, folder: Path, images: ImageSet, deadline: float) -> None:
+def _complete(run: StudyRun, out: Path, images: ImageSet, deadline: float) -> None:
     grid_of(images)  # fail before training if there is nothing to score against
-    model, disco = choose_stages(run.args)
+    folder, (model, disco), recipe = out / run.folder, _stages(out, run), _recipe(out, run)
 
     def checkpoints(name: str) -> Checkpoints:
         fresh = Checkpoints(folder / name, seconds=run.args.checkpoint_seconds, deadline=deadline)
@@ -75,7 +75,7 @@ def _complete(run: StudyRun, folder: Path, images: ImageSet, deadline: float) ->
     about = {"command": run.command, "data": images.description, "device": str(model.networks_.device)}
     with staged(folder) as stage:
         model.save(stage / "model")
-        (stage / RESULT).write_text(json.dumps(about | scores | seconds | {"recipe": _recipe(run)}, indent=1))
+        (stage / RESULT).write_text(json.dumps(about | scores | seconds | {"recipe": recipe}, indent=1))
 
 
 @contextmanager
@@ -93,18 +93,41 @@ def _timed(path: Path) -> Iterator[dict[str, float]]:
                 (stage / path.name).write_text(json.dumps(seconds))
 
 
-def _recipe(run: StudyRun) -> dict[str, Any]:
-    """All that decides the run's result."""
+def _former_settings(out: Path, run: StudyRun) -> dict[str, Any] | None:
+    """The settings of a seed of this run's row that began under the former defaults, if there is one."""
+    for folder in sorted((out / run.folder).parent.glob("seed*")):
+        found: dict[str, Any] | None = None
+        if (folder / RESULT).exists():
+            found = _json(folder / RESULT).get("recipe")
+        else:
+            with suppress(InputError):  # Another process, with other seeds, may be replacing it.
+                found = Checkpoints(folder / "checkpoint", resume=True).resumed_settings()
+        if settings.has_former_defaults(found):
+            return found
+    return None
+
+
+def _stages(out: Path, run: StudyRun) -> tuple[ProtoVAE, DisCo | None]:
+    """What the run trains. A row keeps the defaults that it began with, so that its seeds can be averaged."""
     try:
         model, disco = choose_stages(run.args)
     except InputError as error:
         raise InputError(f"method {run.method!r}, setting {run.setting!r}: {error}") from None
+    earlier = _former_settings(out, run)
+    settings.warn_of_former_defaults(model, earlier)
+    return model.set_params(objective=settings.options_of(model, earlier)["objective"]), disco
+
+
+def _recipe(out: Path, run: StudyRun) -> dict[str, Any]:
+    """All that decides the run's result."""
+    model, disco = _stages(out, run)
     rest = {"disco": disco and asdict(disco), "pairs": run.args.pairs, "bf16": run.args.bf16}
-    return settings.describe(model) | rest | {"protocol": choose_protocol(run.args, model).name}
+    described = settings.describe(model, _former_settings(out, run))
+    return described | rest | {"protocol": choose_protocol(run.args, model).name}
 
 
 def _result(out: Path, run: StudyRun) -> dict[str, Any] | None:
-    recipe, path = _recipe(run), out / run.folder / RESULT
+    recipe, path = _recipe(out, run), out / run.folder / RESULT
     if not path.exists():
         return None
     result = _json(path)

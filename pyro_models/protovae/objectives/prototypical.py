@@ -25,6 +25,9 @@ from pyro_models.protovae.objectives.interventions import (
 )
 from pyro_models.runtime.options import check_whole
 
+DEPARTURES = ("log_ratio", "permute_all", "detach_kl", "squared_distance")
+"""The switches of `Prototypical` that depart from the printed equations."""
+
 
 @dataclass(frozen=True)
 class Prototypical(Objective):
@@ -41,7 +44,8 @@ class Prototypical(Objective):
         discriminator_learning_rate: The step size of the discriminator's own Adam.
         log_ratio: Use FactorVAE's estimate of the total correlation, not eq. 10's saturating GAN loss.
         permute_all: Train the discriminator against codes with every latent permuted, not one swapped.
-        detach_kl: Stop the gradient through the KL weights of eqs. 3 and 5.
+        detach_kl: Stop the gradient through the KL weights of eqs. 3 and 5. That gradient is what
+            penalises latents that spread out to make the pairs easier, so the KL can then run away.
         squared_distance: Use the squared Euclidean distance, as prototypical networks do.
         episode_size: Intervene on only this many examples of a batch, which is cheaper.
         several: Also swap this many latents of each example at once, and apply the isometry loss to that.
@@ -56,10 +60,10 @@ class Prototypical(Objective):
     embedding_dim: int = 3
     discriminator_learning_rate: float = 1e-4
 
-    log_ratio: bool = True
-    permute_all: bool = True
-    detach_kl: bool = True
-    squared_distance: bool = True
+    log_ratio: bool = False
+    permute_all: bool = False
+    detach_kl: bool = False
+    squared_distance: bool = False
 
     episode_size: int = 0
     several: int = 0

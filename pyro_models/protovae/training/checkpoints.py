@@ -60,6 +60,10 @@ class Checkpoints:
                     "resume it (--resume), delete it, or choose another folder"
                 )
 
+    def resumed_settings(self) -> dict[str, Any] | None:
+        """The settings of the run that `start` will resume, if there is one."""
+        return self._load()[0].settings if self.resume and self.exists() else None
+
     def start(self, plan: Plan, settings: dict[str, Any]) -> Run:
         """The run to carry on: the saved one, loaded into `plan`, or a new one."""
         self.check_free()
@@ -106,7 +110,9 @@ def _restore(plan: Plan, tensors: dict[str, Tensor]) -> None:
         raise InputError(f"the checkpoint's weights do not fit these networks: {error!r}") from None
     saved = under("constants.", tensors)
     if saved.keys() != plan.constants.keys():
-        raise InputError("the checkpoint has anchors, but the images now have no chart; delete it")
+        raise InputError(
+            "the checkpoint has anchors, but the images now have no spectral embedding; delete it"
+        )
     for name, tensor in saved.items():
         plan.constants[name].copy_(tensor)
     restore_optimisers(plan.optimisers, tensors)

@@ -13,6 +13,7 @@ from torch import Tensor
 from pyro_models.errors import TrainingError
 from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.training.checkpoints import Checkpoints, Run, check_finite
+from pyro_models.protovae.training.health import CHECK_EVERY, HealthCheck
 from pyro_models.protovae.training.plans import Plan
 from pyro_models.runtime.distributed import SAME_CHECKPOINT, SAME_JOB, Ranks
 from pyro_models.runtime.options import check_whole
@@ -52,6 +53,7 @@ class Trainer:
     monitor: Monitor | None = None
     ranks: Ranks = field(default_factory=Ranks)
     read_every: int = 1
+    health: HealthCheck | None = None
 
     def train(self, plan: Plan, title: str, settings: dict[str, Any]) -> Run:
         checkpoints = self.checkpoints
@@ -104,6 +106,7 @@ class _Steps:
         self._fastest = min(self._fastest, (time.monotonic() - started) / count)
         if self._reads == 2:
             _warn_if_long(self.total - self.done, self._fastest, self.trainer.vae.device)
+        self._check_health()
         self._scores = self._monitor() or self._scores
         return f"loss {loss:.1f}{self._scores}"
 
@@ -126,8 +129,14 @@ class _Steps:
 
     def _steps_to_next_read(self) -> int:
         monitor = self.trainer.monitor
-        periods = (self.trainer.read_every, self.total, monitor.steps if monitor else self.total)
+        periods = (self.trainer.read_every, CHECK_EVERY, self.total, monitor.steps if monitor else self.total)
         return min(period - self.done % period for period in periods)
+
+    def _check_health(self) -> None:
+        if self.trainer.health is not None and self.done % CHECK_EVERY == 0:
+            self.plan.trained.eval()
+            with seeded(self.trainer.seed, self.trainer.vae.device):
+                self.trainer.health(self.done, self.run.history)
 
     def _monitor(self) -> str:
         monitor, vae = self.trainer.monitor, self.trainer.vae

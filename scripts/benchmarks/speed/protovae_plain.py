@@ -12,12 +12,12 @@ from torch.nn import functional
 from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.model import pixel_means
 from pyro_models.protovae.objectives import losses
-from pyro_models.protovae.objectives.interventions import intervene, permute_latents
+from pyro_models.protovae.objectives.interventions import intervene
 from pyro_models.protovae.objectives.prototypical import PrototypicalPenalty
 
 
 class PlainStep:
-    """Trains a copy of `vae`, on the default form of the objective, for images that need no padding."""
+    """Trains a copy of `vae`, on eq. 11 with its four switches, for images that need no padding."""
 
     def __init__(self, vae: Autoencoder, learning_rate: float, channels_last: bool = False) -> None:
         self.layout = torch.channels_last if channels_last else torch.contiguous_format
@@ -27,7 +27,11 @@ class PlainStep:
         assert penalty.discriminator is not None
         self.encoder, self.decoder = self.vae.guide.local.encoder, self.vae.model.decoder
         self.pairs, self.discriminator = penalty.pairs, penalty.discriminator
-        self.weights = penalty.objective
+        self.weights, self.distance, self.adversarial = (
+            penalty.objective,
+            penalty.distance,
+            penalty.adversarial,
+        )
         self.trained = list(nn.ModuleList([self.encoder, self.decoder, self.pairs]).parameters())
         self.optimisers = [
             torch.optim.Adam(self.trained, learning_rate),
@@ -53,15 +57,17 @@ class PlainStep:
         pairs = torch.cat([before, after], dim=1).contiguous(memory_format=self.layout)
         features = self.pairs.trunk(pairs).unflatten(0, (-1, len(z)))
         embedded, change = self.pairs.embedding(features), self.pairs.change(features[:-1])
-        matching = (embedded[:-1], embedded[-1], labels, kl.detach(), losses.squared_euclidean)
+        kl_weights = kl.detach() if self.weights.detach_kl else kl
+        matching = (embedded[:-1], embedded[-1], labels, kl_weights, self.distance)
 
-        loss = errors + kl.sum() + self.weights.alpha * self.discriminator(z).mean()
+        loss = errors + kl.sum() + self.weights.alpha * self.adversarial(self.discriminator(z))
         loss = loss + self.weights.lambda_ * (losses.uniqueness(*matching) + losses.consistency(*matching))
         loss = loss + self.weights.kappa * losses.isometry(change, z, support)
         loss.backward(inputs=self.trained)
 
         z = z.detach()
-        discrimination = losses.discrimination(*self.discriminator(torch.stack([z, permute_latents(z)])))
+        classes = torch.stack([z, self.discriminator.other_class(z)])
+        discrimination = losses.discrimination(*self.discriminator(classes))
         discrimination.backward()
         return {"loss": loss, "discriminator": discrimination}
 

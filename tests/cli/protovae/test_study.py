@@ -12,8 +12,9 @@ from pyro_models import ProtoVAE, metrics
 from pyro_models.cli.protovae import choices, commands, main, study
 from pyro_models.cli.protovae.study_config import read_study
 from pyro_models.data.images import Sprites
-from pyro_models.protovae import Architecture, PlainVAE
+from pyro_models.protovae import Architecture, PlainVAE, settings
 from pyro_models.protovae.aids import rotation
+from pyro_models.protovae.objectives.prototypical import DEPARTURES
 
 CONFIGS = sorted((Path(__file__).parents[3] / "configs/protovae").glob("*.toml"))
 TINY = Architecture((2,), (2,), (2,), 8, (4,))
@@ -79,6 +80,23 @@ def test_slices_add_up_to_the_recorded_command(monkeypatch, capsys):
     assert main([*shlex.split(result["command"])[1:], "--out", "alone"]) == 0
     sliced = Path("runs/study/sprites-xy/default/β-vae/seed1/model/model.json")
     assert sliced.read_text() == Path("alone/model/model.json").read_text()
+
+
+@pytest.mark.usefixtures("no_report")
+@pytest.mark.parametrize("first_slice", [["--minutes", "0"], ["--seeds", "1"]], ids=["checkpoint", "result"])
+def test_a_row_begun_under_the_former_defaults_keeps_them_for_every_seed(first_slice, monkeypatch, capsys):
+    config = STUDY.replace("--preset cpu", "--batch-size 4").replace("beta-vae", "protovae")
+    Path("s.toml").write_text(config, "utf-8")
+    former = " ".join(f"--set {name}=true" for name in DEPARTURES)
+    with monkeypatch.context() as patch:
+        patch.setattr(settings, "_DEFAULTS_VERSION", {})
+        assert main(["study", "s.toml", *first_slice, f"--options={former}"]) == 0
+    for _ in range(2):
+        assert main(["study", "s.toml"]) == 0
+        assert "as was then the default" in capsys.readouterr().err
+    assert main(["study", "s.toml", "--seeds", "1", "--out", "new"]) == 0
+    saved = [ProtoVAE.load(path, "cpu") for out in ("runs", "new") for path in Path(out).rglob("model")]
+    assert [model.objective.detach_kl for model in saved] == [True, True, True, False]
 
 
 @pytest.mark.usefixtures("no_report")

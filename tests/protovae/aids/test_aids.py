@@ -175,7 +175,10 @@ def test_a_run_resumes_with_its_own_anchors_where_the_embedding_comes_out_mirror
     with pytest.raises(KeyboardInterrupt):
         model.fit(images, checkpoints=Checkpoints(tmp_path, deadline=0))
     coordinates, unexplained = spectral.spectral_embedding(images, 3)
-    for found, cause in ((coordinates[:, :1], "its anchors was"), (coordinates[:, :0], "have no chart")):
+    for found, cause in (
+        (coordinates[:, :1], "its anchors was"),
+        (coordinates[:, :0], "have no spectral embedding"),
+    ):
         monkeypatch.setattr(
             anchors, "spectral_embedding", lambda *_, c=found: spectral.SpectralEmbedding(c, unexplained)
         )

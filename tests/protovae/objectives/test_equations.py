@@ -57,7 +57,9 @@ def test_eq_1(networks, batch):
 
 @pytest.mark.parametrize("literal", [False, True])
 def test_eqs_2_to_11(networks, batch, monkeypatch, literal):
-    objective = protovae.Prototypical(alpha=2, lambda_=3, kappa=5)
+    objective = protovae.Prototypical(
+        alpha=2, lambda_=3, kappa=5, log_ratio=True, permute_all=True, detach_kl=True, squared_distance=True
+    )
     vae, episodes = networks(objective.literal() if literal else objective), []
     monkeypatch.setattr(prototypical, "intervene", lambda z: episodes.append(intervene(z)) or episodes[0])
     terms, z = loss_terms(vae.model, vae.guide, batch)

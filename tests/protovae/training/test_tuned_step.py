@@ -13,6 +13,7 @@ from pyro_models.protovae.networks import fast_convolutions, pairing
 from pyro_models.protovae.networks.encoder_decoder import Decoder
 from pyro_models.protovae.networks.pair_network import PairNetwork
 from pyro_models.protovae.objectives.base import Sizes
+from pyro_models.protovae.objectives.prototypical import DEPARTURES
 from pyro_models.protovae.training.minibatches import Minibatches
 from pyro_models.protovae.training.plans import VAEPlan
 
@@ -22,11 +23,13 @@ WIDE = fast_convolutions.MAX_CHANNELS + 1
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("channels", [3, 1])
-def test_the_tuned_step_has_the_plain_steps_losses_and_gradients(monkeypatch, channels, dtype):
+@pytest.mark.parametrize("departs", [False, True])
+def test_the_tuned_step_has_the_plain_steps_losses_and_gradients(monkeypatch, channels, dtype, departs):
+    objective = protovae.Prototypical(2, 3, 5, **dict.fromkeys(DEPARTURES, departs))
     shape = (channels, 16, 8)
     monkeypatch.setattr(pairing, "CHUNK_PIXELS", 2 * 4 * 16 * 8)  # pieces of 2, 2 and 1
     architecture = protovae.Architecture((4,), (4, WIDE), (6, WIDE), 16, (8,))
-    vae = Autoencoder(Sizes(shape, 3, architecture), protovae.Prototypical(2, 3, 5), Parts(), CPU).to(dtype)
+    vae = Autoencoder(Sizes(shape, 3, architecture), objective, Parts(), CPU).to(dtype)
     batches = Minibatches(ArrayImages(torch.rand(5, *shape)), shape, 5, 0, CPU)
     images, indices = batches.draw(0)
     monkeypatch.setattr(batches, "draw", lambda _: (images.to(dtype), indices))
