@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import signal
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,8 @@ import pytest
 
 from pyro_models import NPDV, ProtoVAE
 from pyro_models.cli import npdv
+from pyro_models.clustering import NeighbourAgreement
+from pyro_models.npdv.inference.plan import TrainingPlan
 from pyro_models.runtime.storage import FORMAT_VERSION
 from tests.fixtures.outputs import applied, npdv_outputs, protovae_outputs, resumed_npdv, resumed_protovae
 
@@ -56,6 +60,34 @@ def test_an_npdv_checkpoint_resumes(folder):
     assert model.history_["elbo"][:-5] == before
     assert (model.labels_ == np.tile(model.labels_[:3], 18)[:52]).all()
     assert model.n_clusters_ == 3
+
+
+def test_a_first_release_checkpoint_keeps_its_defaults_through_a_second_interruption(tmp_path):
+    source = Path(__file__).parent / "fixtures/format-1"
+    rows, folder = np.load(source / "inputs.npz")["rows"], tmp_path / "checkpoint"
+    unbroken = resumed_npdv(rows, shutil.copytree(source / "checkpoint-npdv", tmp_path / "other"))
+    advance = TrainingPlan.advance
+
+    def interrupted(plan):
+        signal.raise_signal(signal.SIGINT)
+        return advance(plan)
+
+    with patch.object(TrainingPlan, "advance", interrupted), pytest.raises(KeyboardInterrupt):
+        resumed_npdv(rows, shutil.copytree(source / "checkpoint-npdv", folder))
+    assert json.loads((folder / "model.json").read_text())["format_version"] == FORMAT_VERSION
+    model = resumed_npdv(rows, folder)
+    assert isinstance(model.model_.clustering, NeighbourAgreement)
+    np.testing.assert_array_equal(model.cluster_probabilities_, unbroken.cluster_probabilities_)
+
+
+def test_apply_says_when_a_row_is_in_no_fitted_cluster(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "fixtures/format-2", tmp_path / "saved")
+    table = pd.read_csv(folder / "table-new.csv")
+    table.loc[0, "b"] = 1e5
+    table.to_csv(folder / "table-new.csv", index=False)
+    found = applied(folder, "table", folder / "applied.csv")
+    assert found["new_cluster_probability"][0] > 0.99 > 0.01 > found["probability"][0]
+    assert found["new_cluster_probability"][1:].median() < 0.1
 
 
 def test_a_protovae_checkpoint_resumes(folder):

@@ -23,7 +23,7 @@ function drawDiagnostics(fit) {
         range: [Math.max(0.4, span[0]), span[1]],
         dtick: Math.ceil((span[1] - span[0]) / 12),
       },
-      y: { title: "probability", range: [0, 1.02] },
+      y: { title: "probability", range: [0, 1.02 * Math.max(...probabilities)] },
     },
   );
 
