@@ -167,7 +167,7 @@ class MixturePrior(Prior):
         used, spare = found.take(~unused), found.take(slice(-1, None))
         spare = replace(spare, rate=spare.rate * (1 + smoothing))
         old = torch.cat([used.predictive().log_prob(block[:, None]) for block in x.split(32)])
-        new = log_weights[unused].logsumexp(0) + spare.predictive().log_prob(x)
+        new: Tensor = log_weights[unused].logsumexp(0) + spare.predictive().log_prob(x)
         return new - (log_weights[~unused] + old).logsumexp(1)
 
     def log_weights(self) -> Tensor:

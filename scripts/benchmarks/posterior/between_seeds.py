@@ -16,7 +16,7 @@ SURE = 0.9
 
 
 def between_seeds(sets: Mapping[str, np.ndarray], seeds: Sequence[int], figure: Path) -> str:
-    rows, curves = [], {}
+    names, scores, curves = [], [], {}
     for name, values in sets.items():
         fits = [NPDV(random_state=seed).fit(values) for seed in seeds]
         intervals = [interval(fit) for fit in fits]
@@ -26,8 +26,10 @@ def between_seeds(sets: Mapping[str, np.ndarray], seeds: Sequence[int], figure: 
         shown = ", ".join(
             f"{m.n_clusters_} ({low}-{high})" for m, (low, high) in zip(fits, intervals, strict=True)
         )
-        rows.append([name, shown, np.mean(covered), found[claimed >= SURE].mean()])
-    rows.append(["Mean", "", *np.mean([row[2:] for row in rows], axis=0)])
+        names.append([name, shown])
+        scores.append([np.mean(covered), found[claimed >= SURE].mean()])
+    names.append(["Mean", ""])
+    scores.append(list(np.mean(scores, axis=0)))
     plot_reliability(curves, figure)
     header = [
         "Set",
@@ -35,7 +37,8 @@ def between_seeds(sets: Mapping[str, np.ndarray], seeds: Sequence[int], figure: 
         "Holds another seed's",
         f"Pairs at {SURE} that another seed joins",
     ]
-    return table("Between seeds", header, [[*row[:2], *(number(x, ".2f") for x in row[2:])] for row in rows])
+    rows = [[*named, *(number(x, ".2f") for x in row)] for named, row in zip(names, scores, strict=True)]
+    return table("Between seeds", header, rows)
 
 
 def interval(fit: NPDV) -> tuple[int, int]:
@@ -62,7 +65,7 @@ def plot_reliability(curves: Mapping[str, tuple[np.ndarray, np.ndarray]], path: 
         filled = np.flatnonzero(np.bincount(bins) >= 200)
         points = [(claimed[bins == b].mean(), found[bins == b].mean()) for b in filled]
         style = {"color": "black", "linewidth": 2.5, "marker": "o"} if name == "all" else {"linewidth": 1}
-        ax.plot(*zip(*points, strict=True), label=name, **style)  # type: ignore[arg-type]
+        ax.plot(*zip(*points, strict=True), label=name, **style)
     ax.plot([0, 1], [0, 1], ":", color="grey")
     ax.set(xlabel="Probability that two rows share a cluster", ylabel="Share that do, in another seed's fit")
     figure.legend(loc="outside right upper", frameon=False)
