@@ -170,7 +170,7 @@ class NeighbourAgreement(DenseAssignments):
     def _sweeps(self, evidence: Evidence) -> None:
         for _ in range(SWEEPS):
             responsibilities = self.responsibilities()
-            evidence.prior.update(evidence.statistics(responsibilities))
+            evidence.update_prior(responsibilities)
             self.field = evidence.walk.average(responsibilities, COMPONENT_STEPS).mul_(self.strength)
             del responsibilities  # One (N, K) table fewer at the peak.
             self.logits = evidence.logits(self.temperature, self.field)

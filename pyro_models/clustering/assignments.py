@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pyro
 import torch
+from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
@@ -20,6 +21,7 @@ from pyro_models.neighbours.edges import OrderedEdges
 from pyro_models.neighbours.graph import NeighbourGraph
 from pyro_models.priors import MixturePrior
 from pyro_models.priors.components import BLOCK, Statistics
+from pyro_models.priors.members import Members
 from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.parts import ALONE, Part, Start
 
@@ -46,6 +48,14 @@ class Evidence:
         """Each rank sums over its share of the points, and all get the total."""
         own = Statistics.of(*map(self.ranks.share, (responsibilities, self.mean, self.variance)))
         return Statistics(*self.ranks.sum(own.counts, own.sums, own.squares))
+
+    def update_prior(self, responsibilities: Tensor) -> None:
+        """Fit the mixture's posterior to q(z), (N, K)."""
+        self.prior.update(self.statistics(responsibilities))
+        if family := self.prior.given_components:
+            family.fit(
+                Members(sparse.csr_array(responsibilities.double().cpu().numpy()), self.mean, self.variance)
+            )
 
     def logits(self, temperature: float = 1.0, field: Tensor | None = None) -> Tensor:
         """The optimal log q(z) for the mixture as it is, (N, K), a block of points at a time."""

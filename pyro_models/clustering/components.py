@@ -11,7 +11,8 @@ from torch import Tensor
 
 from pyro_models.clustering import trees
 from pyro_models.priors import MixturePrior
-from pyro_models.priors.components import BLOCK, Statistics, powers
+from pyro_models.priors.components import BLOCK
+from pyro_models.priors.members import Members
 
 CANDIDATES = 8
 """A point's responsibilities are kept for this many components, its likeliest."""
@@ -41,6 +42,9 @@ class Points:
 
     def take(self, rows: trees.Indices) -> "Points":
         return Points(self.mean[rows], self.smoothing, self.affinities[rows][:, rows])
+
+    def members(self, weights: Any) -> Members:
+        return Members(weights, self.mean, self.smoothing)
 
 
 class Coarsening(NamedTuple):
@@ -96,10 +100,9 @@ def responsibilities(
 ) -> Responsibilities:
     """The optimal q(z) over the components in use. `shares` is the neighbours' mean q(z), a SciPy matrix."""
     used, found = int(prior.counts.count_nonzero()), []
-    natural = prior.components().natural_parameters()[:used]
-    natural[:, 0] += prior.log_weights()[:used]
+    log_density, log_weights = prior.family.log_density(used), prior.log_weights()[:used]
     for rows in (slice(first, first + BLOCK) for first in range(0, len(mean), BLOCK)):
-        logits = powers(mean[rows], smoothing) @ (natural.T / coarsening.temperature)
+        logits = log_density(mean[rows], smoothing).add_(log_weights).div_(coarsening.temperature)
         near = logits.new_zeros(()).expand_as(logits)
         if shares is not None:
             near = torch.from_numpy(shares[rows].toarray()).to(logits)
@@ -127,12 +130,11 @@ def _merged(prior: MixturePrior, points: Points, weights: Any, most: int) -> Any
     """Merge subtrees of up to `most` components, wherever that raises the bound."""
     merges, joined = _tree(points, weights)
     under, count = trees.leaves_under(merges), weights.shape[1]
-    members = torch.from_numpy(under).to(prior.counts)
-    seen = Statistics(*(members @ sums[:count] for sums in vars(prior.statistics).values()))
-    scores = prior.log_marginals(seen).cpu().numpy()
+    tried = np.concatenate([np.ones(count, bool), joined & (under[count:].sum(1) <= most)])
+    scores = np.full(len(under), -np.inf)
+    scores[tried] = prior.log_marginals(points.members(weights), under[tried]).cpu().numpy()
     # A merge loses entropy, so only one that gains without it needs that reckoned.
-    gains = scores[count:] > under[count:] @ scores[:count]
-    tried = np.concatenate([np.ones(count, bool), joined & gains & (under[count:].sum(1) <= most)])
+    tried[count:] &= scores[count:] > under[count:] @ scores[:count]
     pooled = (weights @ sparse.csr_array(under[tried].T.astype(float))).tocoo()
     scores[tried] += np.bincount(pooled.col, entr(pooled.data), np.count_nonzero(tried))
     return _summed(weights, trees.best_cut(merges, np.where(tried, scores, -np.inf)))
@@ -143,7 +145,7 @@ def _delete_overlapping(prior: MixturePrior, points: Points, weights: Any) -> An
 
     Merges alone leave a Gaussian tiled by a few components, no two of which make a better one.
     """
-    bound, failures = _bound(prior, weights), 0
+    bound, failures = _bound(prior, points, weights), 0
     for _ in range(min(DELETIONS, DELETION_WORK // weights.shape[1])):
         shared = 1 - weights.power(2).sum(0) / weights.sum(0)
         if failures >= min(FAILED_DELETIONS, int(np.sum(shared > OVERLAP))):
@@ -151,14 +153,14 @@ def _delete_overlapping(prior: MixturePrior, points: Points, weights: Any) -> An
         gone = np.argsort(-shared)[failures]
         trial = _sweeps(prior, points, weights[:, np.arange(weights.shape[1]) != gone], 2 * SWEEPS)
         failures += 1
-        if (new_bound := _bound(prior, trial)) > bound:
+        if (new_bound := _bound(prior, points, trial)) > bound:
             weights, bound, failures = trial, new_bound, 0
-    _update(prior, points, weights)
+    prior.fit(points.members(weights))
     return weights
 
 
-def _bound(prior: MixturePrior, weights: Any) -> float:
-    return float(prior.log_marginals(prior.statistics).sum()) + float(entr(weights.data).sum())
+def _bound(prior: MixturePrior, points: Points, weights: Any) -> float:
+    return float(prior.log_marginals(points.members(weights)).sum()) + float(entr(weights.data).sum())
 
 
 def _tree(points: Points, weights: Any) -> tuple[trees.Indices, Any]:
@@ -179,7 +181,7 @@ def _sweeps(
 ) -> Any:
     """Coordinate ascent from the responsibilities `weights`, (N, K). Leaves `prior` fitted to the result."""
     for _ in range(count):
-        _update(prior, points, weights)
+        prior.fit(points.members(weights))
         shares = points.affinities @ weights if coarsening.agreement else None
         components, logits, _ = responsibilities(prior, points.mean, points.smoothing, coarsening, shares)
         members = components[:, 0].bincount(minlength=weights.shape[1])
@@ -188,19 +190,8 @@ def _sweeps(
             logits = logits.masked_fill(~torch.from_numpy(kept).to(logits.device)[components], -1e9)
         weights = as_matrix(components, logits.log_softmax(1), len(kept))
         weights = weights[:, np.flatnonzero(kept)[np.argsort(-weights.sum(0)[kept], kind="stable")]]
-    _update(prior, points, weights)
+    prior.fit(points.members(weights))
     return weights
-
-
-def _update(prior: MixturePrior, points: Points, weights: Any) -> None:
-    sums = np.zeros((len(prior.counts), 1 + 2 * points.mean.shape[1]))
-    for first in range(0, len(points.mean), SEARCH_POINTS):
-        rows = slice(first, first + SEARCH_POINTS)
-        sums[: weights.shape[1]] += (
-            weights[rows].T @ powers(points.mean[rows], points.smoothing).cpu().numpy()
-        )
-    prior.update(Statistics.split(torch.from_numpy(sums).to(prior.counts)))
-    prior.learn_base_measure()
 
 
 def _summed(weights: Any, groups: trees.Indices) -> Any:

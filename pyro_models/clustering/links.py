@@ -15,7 +15,7 @@ from pyro_models.clustering.assignments import Evidence
 from pyro_models.clustering.trees import Floats, Indices
 from pyro_models.neighbours.affinities import growth_dimension, log_radii
 from pyro_models.neighbours.edges import directed_matrix, mutual_matrix
-from pyro_models.priors.components import NormalGamma
+from pyro_models.priors.members import Members
 
 CONTACT = 0.8
 """Components touch if their edges weigh over CONTACT / max(d, 2)^2 in d dimensions. A point's weigh 1."""
@@ -100,7 +100,9 @@ def measure_links(
     # The mean over a few edges is noisy, so it is shrunk to 0 as by a prior that weighs one point.
     widening = (radii + radii.T - weights * (inside[:, None] + inside)) / 2 / (weights + 1)
     scarcity = PROVEN_GAUSSIAN * len(components) / cells * (1 / sizes[:, None] + 1 / sizes) / 2
-    separations = _separations(prior.components().take(prior.counts > 0))
+    own = sparse.eye_array(len(sizes), format="csr")[components]
+    fitted = Members(own, evidence.mean, evidence.variance.new_zeros(()))
+    separations = prior.family.separations(fitted).cpu().numpy()
     trust = (1 - len(sizes) / cells) ** 2 / (1 + scarcity**2)
     gaussian = trust / (APART**2 - JOINED**2)
     overlap = 1 + gaussian * JOINED**2  # The edges between Gaussians that overlap count for more.
@@ -128,14 +130,3 @@ def _by_vote(affinities: Any, components: Indices, count: int) -> Any:
     one_hot = sparse.eye_array(count, format="csr")
     voted = (affinities @ one_hot[components]).argmax(1)
     return one_hot[np.where(np.isin(components, voted), voted, components)]
-
-
-def _separations(found: NormalGamma) -> Floats:
-    """(K, K): the standard deviations between each two components, along the line that best parts them."""
-    means, variances = found.loc.cpu().numpy(), (found.rate / found.shape).cpu().numpy()
-    separations = np.zeros((len(means),) * 2)
-    for k, (mean, variance) in enumerate(zip(means, variances, strict=True)):
-        axes = (means - mean) / (variances + variance)  # Fisher's discriminant.
-        spreads = np.sqrt(axes**2 @ variance) + np.sqrt((axes**2 * variances).sum(1))
-        separations[k] = 2 * (axes * (means - mean)).sum(1) / (spreads + 1e-300)
-    return separations

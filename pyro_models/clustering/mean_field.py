@@ -26,7 +26,7 @@ class MeanField(DenseAssignments):
         # Sticks favour the first components, so the bound is highest with the largest first.
         responsibilities = self.responsibilities()
         responsibilities = responsibilities[:, responsibilities.sum(0).argsort(descending=True, stable=True)]
-        evidence.prior.update(evidence.statistics(responsibilities))
+        evidence.update_prior(responsibilities)
         self.logits = evidence.logits()
 
     def _merge(self, evidence: Evidence) -> None:

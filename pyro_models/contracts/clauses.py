@@ -12,6 +12,7 @@ from pyro import poutine
 from pyro_models.contracts.trial import Trial, close, require, sampling_error
 from pyro_models.npdv import NPDV
 from pyro_models.npdv.saving.part_specs import describe
+from pyro_models.priors import MixturePrior
 from pyro_models.runtime.parts import Part
 
 DRAWS = 2000
@@ -53,6 +54,21 @@ def density_matches_samples(trial: Trial) -> None:
     )
     share = ((draws > low) & (draws < high)).all(1).float().mean()
     require(abs(mass - share) < 0.03, f"a box with {share:.2f} of the draws has mass {mass:.2f}")
+
+
+@torch.no_grad()
+def assignments_follow_the_declared_density(trial: Trial) -> None:
+    """The mixture's logits, against the mean of the declared log p(z, x) over the guide's draws."""
+    if not isinstance(prior := trial.trained, MixturePrior):
+        return
+    x, used, draws = trial.latents, prior.counts > 1, []
+    for _ in range(DRAWS // 10):
+        with poutine.block():
+            p = poutine.replay(prior, trace=poutine.trace(prior.guide).get_trace())()
+        draws.append(p.mixture_distribution.logits + p.component_distribution.log_prob(x[:, None]))
+    declared, ours = torch.stack(draws).mean(0)[:, used], prior.logits(x, 0 * x)[:, used]
+    gap = (declared.softmax(1) * (declared - ours).abs()).sum(1).mean()
+    require(gap < 0.3, f"the log densities that they use differ from the declared ones by {gap:.2g} nats")
 
 
 @torch.no_grad()
@@ -146,7 +162,7 @@ _ALL: list[Clause] = [training_raises_the_elbo, answers_survive_saving]
 _PARTS = [arguments_are_kept_as_attributes, *_ALL]
 CLAUSES: dict[str, list[Clause]] = {
     "kernel": [*_ALL, blocks_and_diagonal_match_the_matrix],
-    "prior": [*_PARTS, density_matches_samples],
+    "prior": [*_PARTS, density_matches_samples, assignments_follow_the_declared_density],
     "guide": [
         *_PARTS,
         moments_match_samples,

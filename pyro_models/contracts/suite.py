@@ -9,6 +9,7 @@ from pyro_models.contracts.trial import Trial, generated_rows
 from pyro_models.errors import InputError
 from pyro_models.kernels import ARD
 from pyro_models.npdv.program import CONTRACTS
+from pyro_models.priors import Components, DirichletProcess
 from pyro_models.runtime.seeding import seeded
 
 MIN_ROWS = 40
@@ -25,7 +26,8 @@ def check_part(part: object, rows: ArrayLike | None = None) -> list[str]:
     """Fit a small NPDV with an untrained part, and test the part against its contract.
 
     Args:
-        part: A kernel, prior, guide, likelihood, map loss, graph or clustering.
+        part: A kernel, prior, guide, likelihood, map loss, graph or clustering. `Components` are tested in a
+            Dirichlet process.
         rows: Data to fit, (N, D) with N at least 40, for a likelihood that needs values of its own kind. None
             generates real-valued rows.
 
@@ -35,6 +37,8 @@ def check_part(part: object, rows: ArrayLike | None = None) -> list[str]:
     Raises:
         ContractError: If the part cannot be fitted, or breaks a clause.
     """
+    if isinstance(part, Components):
+        part = DirichletProcess(components=part)
     roles = [role for role, kind in CONTRACTS.items() if isinstance(part, kind)]
     roles = ["kernel"] if isinstance(part, ARD) else roles
     if not roles:

@@ -12,6 +12,7 @@ from pyro_models.clustering.assignments import Assignments
 from pyro_models.guides import LatentGuide
 from pyro_models.likelihoods import SparseGP
 from pyro_models.priors import MixturePrior, Prior
+from pyro_models.priors.mixture import Mixture
 from pyro_models.runtime.parts import Batch
 from pyro_models.visualization import NeighbourGraph, Visualization
 
@@ -43,7 +44,7 @@ class NPDVModel(nn.Module):
             z, (B,), or None if the prior is not a mixture; x, (B, Q); and the plate over the rows.
         """
         batch = batch or self.data
-        mixture = self.prior()  # The sticks, and each component's mean and precision.
+        mixture = self.prior()  # The sticks, and each component's parameters.
         with (points := batch.plate()):
             z, component = choose_component(mixture)
             x = pyro.sample("x", component)
@@ -91,6 +92,8 @@ def choose_component(mixture: Distribution) -> tuple[Tensor | None, Any]:
     """Sample z, and return it with p(x | z). A prior that is no mixture has no z."""
     if not isinstance(mixture, MixtureSameFamily):
         return None, mixture
-    weights, normals = mixture.mixture_distribution, mixture.component_distribution
-    z = pyro.sample("z", weights, infer={"enumerate": "parallel"})  # type: ignore[arg-type]
+    z = pyro.sample("z", mixture.mixture_distribution, infer={"enumerate": "parallel"})  # type: ignore[arg-type]
+    if isinstance(mixture, Mixture):
+        return z, mixture.chosen(z)
+    normals = mixture.component_distribution  # `check_declared_density` has seen that they are.
     return z, dist.Normal(normals.mean[z], normals.stddev[z]).to_event(1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, cast
 
 import pyro
@@ -17,8 +18,9 @@ from torch.distributions import Distribution, MixtureSameFamily, constraints
 from pyro_models.errors import InputError
 from pyro_models.guides import LatentGuide
 from pyro_models.npdv.model import PENALTIES
-from pyro_models.priors import MixturePrior, Prior
+from pyro_models.priors import Components, MixturePrior, Prior
 from pyro_models.runtime.parts import Batch
+from pyro_models.runtime.seeding import seeded
 
 PROBE_ROWS = 48
 TAKEN_NAMES = {
@@ -75,6 +77,44 @@ def check_prior_and_guide(prior: Prior, guide: LatentGuide, data: Batch, dims: i
             f"the guide {_name(guide)} can reach latents that the prior {_name(prior)} rules out; "
             "use a prior over all real numbers, or a guide with the same support"
         )
+
+
+@torch.no_grad()
+def check_declared_density(prior: Prior, latents: Tensor) -> None:
+    """Refuse a mixture whose `forward` declares a density other than the one that q(z) is computed from."""
+    if not isinstance(prior, MixturePrior):
+        return
+    if family := prior.given_components:
+        story, updates = (_writer(family, name) for name in ("forward", "log_density"))
+        if updates is not Components and not issubclass(updates, story):
+            raise InputError(
+                f"{story.__name__} replaces forward, but keeps the closed forms of {updates.__name__}, which "
+                "are for another density; derive it from Components"
+            )
+    if _writer(prior, "forward").__module__.startswith("pyro_models."):
+        return
+    with seeded(0, latents.device), poutine.block():
+        drawn = poutine.trace(prior.guide).get_trace()
+        declared, used = (
+            poutine.replay(f, trace=drawn)() for f in (prior, partial(MixturePrior.forward, prior))
+        )
+    x = latents[:PROBE_ROWS, None]
+    if not isinstance(declared, MixtureSameFamily) or not all(
+        first.shape == second.shape and torch.allclose(first, second.to(first), rtol=1e-4, atol=1e-4)
+        for first, second in zip(_log_joint(declared, x), _log_joint(used, x), strict=True)
+    ):
+        raise InputError(
+            f"the forward of {_name(prior)} declares a mixture other than the one that its assignments would "
+            "follow; give the weights by stick_prior, and the components by components=, a Components"
+        )
+
+
+def _log_joint(mixture: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+    return mixture.mixture_distribution.logits, mixture.component_distribution.log_prob(x)
+
+
+def _writer(part: object, method: str) -> type:
+    return next(kind for kind in type(part).__mro__ if method in vars(kind))
 
 
 def _prior_distribution(prior: Prior, dims: int) -> Distribution:

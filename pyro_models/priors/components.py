@@ -1,7 +1,7 @@
 """Gaussian components with diagonal precisions, and their conjugate posterior."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyro
 import pyro.distributions as dist
@@ -10,6 +10,9 @@ from torch import Tensor
 
 BLOCK = 4096
 """Rows whose (B, K) table in float64 stays in the cache."""
+MEAN_STRENGTH, PRECISION_SHAPE, PRECISION_RATE = 0.1, 1.0, 0.1
+"""The latents start with variance 1. A priori a component has a tenth of that, and its mean the rest."""
+EMPIRICAL_BAYES_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,10 @@ class NormalGamma:
     shape: Tensor
     rate: Tensor
 
-    def sample(self) -> tuple[Tensor, Tensor]:
-        precisions = pyro.sample("precisions", dist.Gamma(self.shape, self.rate).to_event(2))
+    def sample(self, event_dim: int = 2) -> tuple[Tensor, Tensor]:
+        precisions = pyro.sample("precisions", dist.Gamma(self.shape, self.rate).to_event(event_dim))
         spread = (self.strength * precisions).rsqrt()
-        return pyro.sample("means", dist.Normal(self.loc, spread).to_event(2)), precisions
+        return pyro.sample("means", dist.Normal(self.loc, spread).to_event(event_dim)), precisions
 
     def updated(self, seen: Statistics) -> "NormalGamma":
         counts = seen.counts[:, None]
@@ -90,6 +93,17 @@ class NormalGamma:
         shape = (3 - gap + ((gap - 3).square() + 24 * gap).sqrt()) / (12 * gap)  # Minka (2002).
         strength = 1 / (precision * self.loc.square() + 1 / self.strength).mean(0, keepdim=True)
         return NormalGamma(torch.zeros_like(mean), strength, shape, shape / mean)
+
+    def fitted_to(self, seen: Statistics) -> "NormalGamma":
+        """Empirical Bayes: this base measure, (1, Q), moved towards the one that best explains `seen`.
+
+        A latent in which the components do not differ then costs them no evidence.
+        """
+        seen = Statistics(*(sums[seen.counts > 0] for sums in vars(seen).values()))
+        measure = replace(self, rate=self.rate * seen.squares.sum(0) / seen.counts.sum())
+        for _ in range(EMPIRICAL_BAYES_STEPS):
+            measure = measure.updated(seen).pooled()
+        return measure
 
     def log_normaliser(self) -> Tensor:
         """Per component, (K,). A posterior's less the prior's is the log evidence, up to a constant."""

@@ -1,8 +1,10 @@
-"""A Gaussian mixture with stick-breaking weights, with its closed-form variational updates."""
+"""A mixture with stick-breaking weights, with its closed-form variational updates."""
 
 from dataclasses import replace
+from types import MethodType
 from typing import Any
 
+import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
@@ -10,27 +12,49 @@ from torch import Tensor
 from torch.distributions import Distribution
 from torch.nn.functional import pad
 
+from pyro_models.errors import InputError
 from pyro_models.priors.base import Prior
-from pyro_models.priors.components import NormalGamma, Statistics
+from pyro_models.priors.components import (
+    MEAN_STRENGTH,
+    PRECISION_RATE,
+    PRECISION_SHAPE,
+    NormalGamma,
+    Statistics,
+)
+from pyro_models.priors.diagonal import DiagonalNormals
+from pyro_models.priors.family import Chooser, Components, Family
+from pyro_models.priors.members import Members, Unions
 from pyro_models.runtime.parts import Start
 from pyro_models.runtime.training.terms import site_terms, trace_pair
 
-MEAN_STRENGTH = 0.1
-PRECISION_SHAPE = 1.0
-PRECISION_RATE = 0.1
-"""The latents start with variance 1. A priori a component has a tenth of that, and its mean the rest."""
-EMPIRICAL_BAYES_STEPS = 10
 PARAMETER_STEPS, PARAMETER_RATE = 100, 0.03
 
 
+class Mixture(dist.MixtureSameFamily):  # type: ignore[misc]
+    """A mixture whose `chosen(z)` is p(x | z), at the cost of one component a point."""
+
+    def __init__(self, weights: Distribution, chosen: Chooser) -> None:
+        logits = weights.logits  # type: ignore[attr-defined]
+        super().__init__(weights, chosen(torch.arange(logits.shape[-1], device=logits.device)))
+        self.chosen = chosen
+
+    def expand(self, batch_shape: Any, _instance: Any = None) -> Any:
+        return dist.MixtureSameFamily(self.mixture_distribution, self.component_distribution).expand(
+            batch_shape
+        )
+
+
 class MixturePrior(Prior):
-    """The base class of priors that cluster: Gaussian mixtures with stick-breaking weights.
+    """The base class of priors that cluster: mixtures with stick-breaking weights.
 
-        psi_k ~ Beta(a_k, b_k), pi_k = psi_k prod_{j<k} (1 - psi_j), x ~ sum_k pi_k N(m_k, diag(1 / r_k))
+        psi_k ~ Beta(a_k, b_k), pi_k = psi_k prod_{j<k} (1 - psi_j), x ~ sum_k pi_k p(x | component k)
 
-    A subclass writes `stick_prior`, and may replace `component_prior`. The posterior is conjugate, so its
-    whole state is `statistics`. It is at its optimum and takes no gradient: parameters of the subclass learn
-    through the prior's density alone.
+    A subclass writes `stick_prior`. The posterior is at its optimum and takes no gradient: parameters of the
+    subclass learn through the prior's density alone.
+
+    Args:
+        components: The components' family. None is Gaussians with diagonal precisions under
+            `component_prior`, whose whole posterior is `statistics`.
     """
 
     base_measure: Tensor
@@ -38,6 +62,24 @@ class MixturePrior(Prior):
     counts: Tensor
     sums: Tensor
     squares: Tensor
+
+    def __init__(self, components: Components | None = None) -> None:
+        super().__init__()
+        if not isinstance(components, Components | None):
+            raise InputError(f"components must be an instance of Components, not {components!r}")
+        self.given_components = components
+
+    @property
+    def family(self) -> Family:
+        return self.given_components or DiagonalNormals(self)
+
+    def settings(self) -> dict[str, Any]:
+        """`components` is a method, so that argument is kept under another name."""
+        settings = super().settings()
+        if isinstance(settings.get("components"), MethodType):
+            del settings["components"]
+            settings |= {"components": self.given_components} if self.given_components else {}
+        return settings
 
     def stick_prior(self, k: Tensor) -> tuple[Tensor | float, Tensor | float]:
         """The parameters of each stick's Beta prior. The last component takes the weight that is left.
@@ -65,20 +107,18 @@ class MixturePrior(Prior):
         self.register_buffer("sums", zeros.clone())
         self.register_buffer("squares", zeros.clone())
         self.counts[0] = self.squares[0] = len(start.latents)
+        if self.given_components:
+            self.given_components.setup(start)
 
     def forward(self) -> Distribution:
         # Predictive gives global values a leading dimension of size 1 for the plate, which is dropped here.
         sticks = self._sample_sticks(self.drawn_stick_prior()).reshape(len(self.counts) - 1)
-        means, precisions = (value.reshape_as(self.sums) for value in self.component_prior().sample())
         log_weights = log_stick_weights(sticks.log(), (-sticks).log1p())
-        components = dist.Normal(means.to(self.zero), precisions.rsqrt().to(self.zero)).to_event(1)
-        weights = dist.Categorical(logits=log_weights.to(self.zero))
-        mixture: Distribution = dist.MixtureSameFamily(weights, components)
-        return mixture
+        return Mixture(dist.Categorical(logits=log_weights.to(self.zero)), self.family.draw())
 
     def guide(self) -> None:
         self._sample_sticks(self.sticks(self.counts))
-        self.components().sample()
+        self.family.guide()
 
     @property
     def statistics(self) -> Statistics:
@@ -87,6 +127,11 @@ class MixturePrior(Prior):
     def update(self, statistics: Statistics) -> None:
         """The optimal q(sticks, means, precisions): a natural-gradient step of size 1."""
         self.counts, self.sums, self.squares = statistics.counts, statistics.sums, statistics.squares
+
+    def fit(self, members: Members) -> None:
+        """The best posterior, and base measure, for these responsibilities."""
+        self.update(members.statistics(len(self.counts)))
+        self.family.fit(members)
 
     def sticks(self, counts: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The parameters of the sticks' Beta distributions.
@@ -122,16 +167,9 @@ class MixturePrior(Prior):
 
     @torch.no_grad()
     def learn_base_measure(self) -> None:
-        """Empirical Bayes: fit the base measure of each latent to the components in use.
-
-        A latent in which the components do not differ then costs them no evidence.
-        """
-        seen = Statistics(*(sums[self.counts > 0] for sums in vars(self.statistics).values()))
-        loc, strength, shape, rate = self.base_measure[:, None, None].expand(-1, 1, len(self.zero))
-        measure = NormalGamma(loc, strength, shape, rate * seen.squares.sum(0) / seen.counts.sum())
-        for _ in range(EMPIRICAL_BAYES_STEPS):
-            measure = measure.updated(seen).pooled()
-        self.learnt_measure = torch.stack(list(vars(measure).values()))
+        """Empirical Bayes: fit the base measure of each latent to the components in use."""
+        vague = NormalGamma(*self.base_measure[:, None, None].expand(-1, 1, len(self.zero)))
+        self.learnt_measure = torch.stack(list(vars(vague.fitted_to(self.statistics)).values()))
 
     @torch.enable_grad()
     def learn_parameters(self) -> None:
@@ -153,15 +191,18 @@ class MixturePrior(Prior):
         return self.component_prior().updated(self.statistics)
 
     def logits(self, mean: Tensor, variance: Tensor) -> Tensor:
-        """E log pi_k + E log N(x_n | k), (N, K): the optimal log q(z_n = k), up to a constant."""
-        return self.log_weights() + self.components().expected_log_density(mean, variance)
+        """E log pi_k + E log p(x_n | k), (N, K): the optimal log q(z_n = k), up to a constant."""
+        return self.log_weights() + self.family.log_density(len(self.counts))(mean, variance)
 
     @torch.no_grad()
     def unused_log_odds(self, x: Tensor, smoothing: Tensor) -> Tensor:
         """(B,): the posterior predictive log odds that each x, (B, Q), is in a component with no points.
 
-        Such a component is widened by `smoothing`, (Q,), which the others' points carry.
+        Such a component is widened by `smoothing`, (Q,), which the others' points carry. It is NaN for
+        given `components`, which have no predictive density in closed form.
         """
+        if self.given_components:
+            return torch.full_like(x[:, 0], torch.nan)
         (a, b), unused, found = self.sticks(self.counts), self.counts == 0, self.components()
         log_weights = log_stick_weights((a / (a + b)).log(), (b / (a + b)).log())
         used, spare = found.take(~unused), found.take(slice(-1, None))
@@ -176,17 +217,19 @@ class MixturePrior(Prior):
         return log_stick_weights(a.digamma() - (a + b).digamma(), b.digamma() - (a + b).digamma())
 
     @torch.no_grad()
-    def log_marginals(self, seen: Statistics) -> Tensor:
-        """What each of any number of components would add to the ELBO, without entropies and constants.
+    def log_marginals(self, members: Members, unions: Unions | None = None) -> Tensor:
+        """What each fitted component, or each union of them, would add to the ELBO, without entropies.
 
-        Each has the first component's prior. The weights' part is that of the Dirichlet process whose first
-        stick has the same mean, and so does not depend on the components' order.
+        The weights' part is that of the Dirichlet process whose first stick has the same mean, and so does
+        not depend on the components' order.
         """
-        prior, (a, b) = self.component_prior().take(slice(1)), self.sticks()
-        weights = seen.counts.lgamma() + (b[:1] / a[:1]).log().sum()
-        return (prior.updated(seen).log_normaliser() - prior.log_normaliser() + weights).where(
-            seen.counts > 0, 0
+        unions = np.eye(members.count, dtype=bool) if unions is None else unions
+        counts, (a, b) = (
+            torch.from_numpy(unions).to(self.counts) @ self.counts[: members.count],
+            self.sticks(),
         )
+        weights = counts.lgamma() + (b[:1] / a[:1]).log().sum()
+        return (self.family.log_evidences(members, unions) + weights).where(counts > 0, 0)
 
     @torch.no_grad()
     def log_evidence(self, statistics: Statistics) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pyro_models.errors import InputError
 from pyro_models.priors.components import Statistics
+from pyro_models.priors.family import Components
 from pyro_models.priors.mixture import MixturePrior
 from pyro_models.runtime.options import check_not_negative, check_positive
 from pyro_models.runtime.parts import Start
@@ -19,10 +20,11 @@ class DirichletProcess(MixturePrior):
 
     Args:
         concentration: Positive. Larger values spread the weight over more components.
+        components: The components' family, such as `NormalWishart()`. None is diagonal Gaussians.
     """
 
-    def __init__(self, concentration: float = 1.0) -> None:
-        super().__init__()
+    def __init__(self, concentration: float = 1.0, *, components: Components | None = None) -> None:
+        super().__init__(components)
         check_positive("concentration", concentration)
         self.concentration = concentration
 
@@ -39,12 +41,15 @@ class InferredDirichletProcess(MixturePrior):
     Args:
         shape: The shape of alpha's Gamma prior.
         rate: Its rate.
+        components: The components' family, such as `NormalWishart()`. None is diagonal Gaussians.
     """
 
     concentration: Tensor
 
-    def __init__(self, shape: float = 1.0, rate: float = 1.0) -> None:
-        super().__init__()
+    def __init__(
+        self, shape: float = 1.0, rate: float = 1.0, *, components: Components | None = None
+    ) -> None:
+        super().__init__(components)
         check_positive("shape", shape)
         check_positive("rate", rate)
         self.shape, self.rate = shape, rate
@@ -94,10 +99,13 @@ class PitmanYor(MixturePrior):
     Args:
         concentration: Positive. Larger values spread the weight over more components.
         discount: In [0, 1). At 0 this is the Dirichlet process; larger values give a heavier tail.
+        components: The components' family, such as `NormalWishart()`. None is diagonal Gaussians.
     """
 
-    def __init__(self, concentration: float = 1.0, discount: float = 0.25) -> None:
-        super().__init__()
+    def __init__(
+        self, concentration: float = 1.0, discount: float = 0.25, *, components: Components | None = None
+    ) -> None:
+        super().__init__(components)
         check_positive("concentration", concentration)
         check_not_negative("discount", discount)
         if discount >= 1:
@@ -115,10 +123,11 @@ class FiniteMixture(MixturePrior):
 
     Args:
         concentration: c. Below 1 it favours leaving components empty.
+        components: The components' family, such as `NormalWishart()`. None is diagonal Gaussians.
     """
 
-    def __init__(self, concentration: float = 1.0) -> None:
-        super().__init__()
+    def __init__(self, concentration: float = 1.0, *, components: Components | None = None) -> None:
+        super().__init__(components)
         check_positive("concentration", concentration)
         self.concentration = concentration
 

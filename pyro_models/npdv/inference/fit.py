@@ -21,6 +21,7 @@ from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs import duplicates, far_rows, initialisation
 from pyro_models.npdv.inputs.encoding import Encoding, column_moments
 from pyro_models.npdv.inputs.far_groups import FarGroups
+from pyro_models.npdv.part_checks import check_declared_density
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
 from pyro_models.npdv.saving.migrations import FIRST_LIFT
@@ -179,7 +180,9 @@ def _plan(settings: Settings, ranks: Ranks, features: torch.Tensor, y: torch.Ten
     with seeded(seed, settings.device):
         latents = initialisation.principal_components(features, settings.latent_dim)
         start = Start(features, y, *latents, settings.n_components, settings.truncation(len(y)))
-        return TrainingPlan(Program(parts, start), settings.schedule, seed, ranks)
+        program = Program(parts, start)
+        check_declared_density(program.model.prior, start.latents)  # Not in Program: saved models must open.
+        return TrainingPlan(program, settings.schedule, seed, ranks)
 
 
 def _check_room(count: int, settings: Settings) -> None:

@@ -20,7 +20,6 @@ from pyro_models.neighbours import search
 from pyro_models.neighbours.affinities import log_affinities
 from pyro_models.neighbours.distances import distances_to
 from pyro_models.priors import MixturePrior, Prior
-from pyro_models.priors.components import powers
 from pyro_models.runtime.parts import Batch
 from pyro_models.runtime.seeding import seeded
 from pyro_models.runtime.training.terms import validation
@@ -233,9 +232,8 @@ def _log_prior(prior: Prior, device: torch.device) -> LogPrior:
     """
     if isinstance(prior, MixturePrior):
         with torch.no_grad():
-            natural = prior.components().natural_parameters()
-            natural[:, 0] += prior.log_weights()
-        return lambda mean, std, x: (powers(mean, std.square()) @ natural.T).logsumexp(1)
+            log_density, log_weights = prior.family.log_density(len(prior.counts)), prior.log_weights()
+        return lambda mean, std, x: (log_density(mean, std.square()) + log_weights).logsumexp(1)
     with seeded(0, CPU), poutine.block(), torch.no_grad(), validation(False):
         sites = poutine.trace(copy.deepcopy(prior).to(CPU).guide).get_trace().iter_stochastic_nodes()
         drawn = {name: torch.as_tensor(site["value"], device=device) for name, site in sites}
