@@ -80,9 +80,14 @@ class Checkpoint:
         save_folder(self.folder, _KIND, config | {"first_defaults": self.first_defaults}, tensors)
 
     def remove(self) -> None:
-        """Delete only the checkpoint's own files, since the folder may hold the user's too."""
-        if self.plan.ranks.writes and (self.folder / "model.json").exists():
-            for path in [self.folder / "model.json", *self.folder.glob("weights-????????????.safetensors")]:
-                path.unlink()
-            if not any(self.folder.iterdir()):
-                self.folder.rmdir()
+        if self.plan.ranks.writes:
+            remove_checkpoint(self.folder)
+
+
+def remove_checkpoint(folder: Path) -> None:
+    """Delete only the checkpoint's own files, since the folder may hold the user's too."""
+    if (folder / "model.json").exists():
+        for path in [folder / "model.json", *folder.glob("weights-????????????.safetensors")]:
+            path.unlink()
+        if not any(folder.iterdir()):
+            folder.rmdir()

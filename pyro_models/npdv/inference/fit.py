@@ -100,7 +100,12 @@ class Settings:
 
 
 def fit_rows(
-    settings: Settings, values: Matrix, checkpoint: str | os.PathLike[str] | None, *, resume: bool
+    settings: Settings,
+    values: Matrix,
+    checkpoint: str | os.PathLike[str] | None,
+    *,
+    resume: bool,
+    keep_checkpoint: bool = False,
 ) -> tuple[Fitted, History]:
     """Encode the rows and train on them. Duplicate rows become one point, and so get one result."""
     if resume and checkpoint is None:
@@ -135,10 +140,11 @@ def fit_rows(
             saved = Checkpoint(checkpoint, plan, checksum + encoding.scale.tobytes(), first_defaults)
             saved.start(resume)
         ranks.require_same(plan.done, SAME_CHECKPOINT)
-        train(plan, "NPDV", ranks, saved.checkpointing() if saved else None, verbose=settings.verbose)
-        if saved:
+        checkpointing = replace(saved.checkpointing(), at_end=keep_checkpoint) if saved else None
+        train(plan, "NPDV", ranks, checkpointing, verbose=settings.verbose)
+        if saved and not keep_checkpoint:
             saved.remove()
-    return Fitted(plan.program, encoding, hashes[first], point_of, far_groups), plan.svi.history
+    return Fitted(plan.program.eval(), encoding, hashes[first], point_of, far_groups), plan.svi.history
 
 
 def fit_warnings(fitted: Fitted, n_clusters: int, empty_rows: int) -> list[str]:
