@@ -36,7 +36,7 @@ class StickBreakingPartition(dist.TorchDistribution):
         super().__init__(event_shape=torch.Size([size]))
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
-        sticks = dist.Beta(self.a, self.b).sample(sample_shape)
+        sticks = dist.Beta(self.a, self.b).sample(sample_shape) if len(self.a) else self.a
         running = log_stick_weights(sticks.log(), (-sticks).log1p()).exp().cumsum(-1)
         levels = torch.rand(*sample_shape, *self.event_shape, dtype=running.dtype, device=running.device)
         labels = torch.searchsorted(running, levels)
