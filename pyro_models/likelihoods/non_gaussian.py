@@ -71,6 +71,9 @@ class NonGaussianLikelihood(SparseGP):
         variance = (phi @ self.root.to(phi)).square() @ self.variances.to(phi)
         return phi @ self.weights.to(phi), variance + residual[..., None]
 
+    def inducing_noise(self) -> Tensor:
+        return self.variances.sqrt() * super().inducing_noise()
+
     def kl(self) -> Tensor:
         return (self.variances - 1 - self.variances.log() + self.weights.square()).sum() / 2
 

@@ -14,6 +14,8 @@ from pyro_models.runtime.options import check_whole
 from pyro_models.runtime.parts import Batch, Part, Start
 
 BLOCK = 4096
+PRIOR_POINTS = 512
+"""A function from the prior is exact at this many points."""
 
 
 class SparseGP(Part):
@@ -100,6 +102,30 @@ class SparseGP(Part):
         """The posterior mean of f, (B, D), and its variance, (B, 1) or (B, D)."""
         variance = residual + (phi @ self.root.to(phi)).square().sum(-1)
         return phi @ self.weights.to(phi), variance[..., None]
+
+    def posterior_function(self, kernel: Kernel, x: Tensor) -> tuple[Tensor, Tensor]:
+        """f at the latents x, (B, Q), given one draw of U: its mean, (B, D), and its variance, (B, 1)."""
+        phi, residual = self.basis(kernel, x)
+        drawn = self.weights + self.root @ self.inducing_noise()
+        return phi @ drawn.to(phi), residual[..., None]
+
+    def inducing_noise(self) -> Tensor:
+        """(M, D): a draw of U less its mean, in the basis `root`."""
+        return torch.randn_like(self.weights)
+
+    def prior_function(self, kernel: Kernel, x: Tensor) -> tuple[Tensor, Tensor]:
+        """As `posterior_function`, for a draw from the GP's prior.
+
+        The inducing points are the first latents, since the fitted ones lie where the data does.
+        """
+        latents, signal = x.double(), self.log_signal.exp()
+        cross = signal * to_dense(kernel(latents[:PRIOR_POINTS], latents))
+        inner = cross[:, : len(cross)]
+        factor = cholesky(inner + torch.diag(self.jitter * inner.diagonal() + 1e-12))
+        phi = torch.linalg.solve_triangular(factor, cross, upper=False).T
+        residual = (signal * to_dense(kernel(latents, diag=True)) - squared_norms(phi)).clamp(min=0)
+        drawn = phi.new_empty(len(cross), self.weights.shape[1]).normal_()
+        return (phi @ drawn).to(x), residual[..., None].to(x)
 
     def bases(self, kernel: Kernel, x: Tensor) -> Tensor:
         """phi(x) of any number of rows, computed a block at a time."""

@@ -11,6 +11,7 @@ from torch.distributions import Distribution, MixtureSameFamily
 from pyro_models.clustering.assignments import Assignments
 from pyro_models.guides import LatentGuide
 from pyro_models.likelihoods import SparseGP
+from pyro_models.npdv.predictive import guides_simulation, simulates
 from pyro_models.priors import MixturePrior, Prior
 from pyro_models.priors.mixture import Mixture
 from pyro_models.runtime.parts import Batch
@@ -37,6 +38,7 @@ class NPDVModel(nn.Module):
         self.data, self.kernel, self.prior, self.likelihood = data, kernel, prior, likelihood
         self.visualization, self.graph, self.clustering = visualization, graph, clustering
 
+    @simulates
     def bare(self, batch: Batch | None = None) -> tuple[Tensor | None, Tensor, pyro.plate]:
         """The generative process (NN-iWMM), without the map's and the clustering's factors.
 
@@ -53,6 +55,7 @@ class NPDVModel(nn.Module):
             pyro.factor("inducing", -self.likelihood.kl())
         return z, x, points
 
+    @simulates
     def forward(self, batch: Batch | None = None) -> None:
         """NN-iWMM times exp(-lambda R(X, V)), with lambda = weight N D, and the clustering's factors."""
         batch = batch or self.data
@@ -78,6 +81,7 @@ class NPDVGuide(nn.Module):
         super().__init__()
         self.data, self.prior, self.clustering, self.latents = data, prior, clustering, latents
 
+    @guides_simulation
     def forward(self, batch: Batch | None = None) -> None:
         batch = batch or self.data
         self.prior.guide()
