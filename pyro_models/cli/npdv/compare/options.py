@@ -21,6 +21,20 @@ def add_compare(commands: Any) -> None:
     for role, default in (("prior", ["dp", "pitman-yor", "normal"]), ("guide", ["gaussian"])):
         choices = f"{', '.join(NAMES[role])}; default: {' '.join(default)}"
         compared.add_argument(f"--{role}s", nargs="+", default=default, metavar="PART", help=choices)
+    compared.add_argument(
+        "--vary",
+        nargs="+",
+        metavar=("OPTION", "VALUE"),
+        help="fit at each value of a prior's option, as in: concentration 0.1 1 10; "
+        "or of another part's, as in: clustering.strength 1 6",
+    )
+    compared.add_argument(
+        "--seeds",
+        nargs="+",
+        type=whole_number(0),
+        metavar="N",
+        help="fit with each of these seeds; default: --seed, which alone chooses the rows",
+    )
     shared = parser.add_argument_group("what all fits share, as in npdv fit")
     shared.add_argument("--preset", choices=PRESETS, help="a published model: the prior decides its clusters")
     for role in SHARED:

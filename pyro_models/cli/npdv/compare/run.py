@@ -5,6 +5,8 @@ import copy
 import sys
 import time
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -15,21 +17,21 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 
+from pyro_models.cli.npdv.compare.figures import counts_figure, maps_figure, sensitivity_figure
 from pyro_models.cli.npdv.compare.options import SHARED
-from pyro_models.cli.npdv.compare.results import Result, maps_figure, results_table, show
+from pyro_models.cli.npdv.compare.results import Result, Run, counts_table, results_table, runs_table, show
+from pyro_models.cli.npdv.compare.sweep import Setting, Sweep
 from pyro_models.cli.npdv.data import read_data
 from pyro_models.cli.npdv.parts import build_part
 from pyro_models.cli.npdv.raw_counts import in_own_units
 from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.data.dataset import Dataset
 from pyro_models.errors import InputError, TrainingError
-from pyro_models.guides import LatentGuide
 from pyro_models.metrics import knn_accuracy
 from pyro_models.npdv import NPDV, presets
 from pyro_models.npdv.inference.fit import Settings
 from pyro_models.npdv.inputs.initialisation import LATENT_DIM
 from pyro_models.npdv.part_checks import check_prior_and_guide
-from pyro_models.priors import Prior
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.names import printable
@@ -37,8 +39,9 @@ from pyro_models.runtime.parts import Start
 from pyro_models.runtime.seeding import seeded
 
 MAX_HELD_OUT = 2000
-MAX_PAIRS = 64
+MAX_PAIRS, MAX_FITS = 64, 1024
 NEIGHBOURS = 10
+TABLES = ("comparison.csv", "runs.csv", "n_clusters.csv")
 Rows = NDArray[np.intp]
 
 
@@ -53,9 +56,27 @@ def compare(args: argparse.Namespace) -> None:
     common = build(
         **shared, standardize=False, device=resolve_device(args.device), random_state=args.seed, verbose=True
     )
+    models: dict[tuple[str, str, Setting | None], NPDV] = {
+        (p, g, None): clone(common).set_params(prior=priors[p], guide=guides[g])
+        for p, g in product(priors, guides)
+    }
+    if sweep := Sweep.parse(args.vary) if args.vary else None:
+        models = {
+            (p, g, at): varied for (p, g, _), model in models.items() for at, varied in sweep.over(model)
+        }
+        if not any(setting for _, _, setting in models):
+            raise InputError(sweep.no_such_option(next(iter(models.values()))))
+    seeds = list(dict.fromkeys(args.seeds or [args.seed]))
+    if len(models) > MAX_PAIRS or len(models) * len(seeds) > MAX_FITS:
+        raise InputError(
+            f"{len(models):,} settings with {len(seeds):,} seeds are too many; "
+            f"the limits are {MAX_PAIRS} settings and {MAX_FITS:,} fits"
+        )
     source = args.corpus or args.dataset or args.input.absolute().stem
     out = args.out or Path("runs", f"{source}-compare-seed{args.seed}")
     check_writable(out)
+    if args.input and args.input.resolve() in {(out / name).resolve() for name in TABLES}:
+        raise InputError(f"the results would replace the input {args.input}; choose another --out")
     data = in_own_units(read_data(args), shared.get("likelihood"))
     if "likelihood" in shared:  # Before the split, so that an error names the file's own row.
         shared["likelihood"].as_real(data.features)
@@ -66,29 +87,47 @@ def compare(args: argparse.Namespace) -> None:
         args.latent_dim or min(LATENT_DIM, data.features.shape[1]),
         Settings.of(common).truncation(len(fitted)),
     )
-    results = {
-        (p, g): Result(p, g, refusal(priors[p], guides[g], *sizes)) for p, g in product(priors, guides)
-    }
-    for result in (result for result in results.values() if result.problem):
+    results = [Result(*names, refusal(m.prior, m.guide, *sizes)) for names, m in models.items()]
+    for result in (result for result in results if result.problem):
         warnings.warn(f"{result.title} is refused: {result.problem}", stacklevel=1)
-    for pair, result in results.items():
-        if not result.problem:
-            print(f"Fitting {result.title}", file=sys.stderr, flush=True)
-            model = clone(common).set_params(prior=priors[result.prior], guide=guides[result.guide])
-            try:
-                results[pair] = Result(*pair, **measure(model, data, fitted, held_out))
-            except TrainingError as error:
-                results[pair] = Result(*pair, str(error))
-                warnings.warn(f"{result.title} failed: {error}", stacklevel=1)
-    if all(result.problem for result in results.values()):
+    results = [
+        result if result.problem else _fit_seeds(result, model, seeds, data, fitted, held_out)
+        for result, model in zip(results, models.values(), strict=True)
+    ]
+    if not any(result.runs for result in results):
         raise InputError("none of the pairs of prior and guide can be fitted")
 
-    table = results_table(list(results.values()))
+    table = results_table(results)
     with staged(out) as folder:
         write_csv(table, folder / "comparison.csv")
-        maps_figure(list(results.values())).savefig(folder / "maps.png")
-    show(table, len(fitted), len(held_out))
-    print(f"Wrote comparison.csv, maps.png to {printable(str(out))}")
+        write_csv(runs_table(results), folder / "runs.csv")
+        write_csv(counts_table(results), folder / "n_clusters.csv")
+        maps_figure(results).savefig(folder / "maps.png")
+        counts_figure(results).savefig(folder / "n_clusters.png")
+        if sweep:
+            sensitivity_figure(results, sweep.name).savefig(folder / "sensitivity.png")
+        written = sorted(path.name for path in folder.iterdir())
+    show(table, results, len(fitted), len(held_out))
+    print(f"Wrote {', '.join(written)} to {printable(str(out))}")
+
+
+def _fit_seeds(
+    result: Result, model: NPDV, seeds: Sequence[int], data: Dataset, fitted: Rows, held_out: Rows
+) -> Result:
+    """A seed whose training stops is left out, and named as the `problem`."""
+    runs, problems = [], []
+    for seed in seeds:
+        which = f"seed {seed}" if len(seeds) > 1 else ""
+        title = ", ".join(filter(None, [result.title, which]))
+        print(f"Fitting {title}", file=sys.stderr, flush=True)
+        try:
+            runs.append(
+                Run(seed, **measure(clone(model).set_params(random_state=seed), data, fitted, held_out))
+            )
+        except TrainingError as error:
+            problems.append(": ".join(filter(None, [which, str(error)])))
+            warnings.warn(f"{title} failed: {error}", stacklevel=1)
+    return replace(result, runs=runs, problem="; ".join(problems))
 
 
 def split(data: Dataset, share: float, seed: int) -> tuple[Rows, Rows]:
@@ -103,7 +142,7 @@ def split(data: Dataset, share: float, seed: int) -> tuple[Rows, Rows]:
     return np.sort(shuffled[count:]), np.sort(shuffled[:count])
 
 
-def refusal(prior: Prior, guide: LatentGuide, count: int, dims: int, truncation: int) -> str:
+def refusal(prior: Any, guide: Any, count: int, dims: int, truncation: int) -> str:
     """Why `NPDV.fit` would refuse the pair on data of this size, or nothing."""
     prior, guide, cpu = copy.deepcopy(prior), copy.deepcopy(guide), torch.device("cpu")
     with seeded(0, cpu):
@@ -132,4 +171,5 @@ def measure(model: NPDV, data: Dataset, fitted: Rows, held_out: Rows) -> dict[st
         "log_densities": densities,
         "embedding": model.embedding_,
         "labels": model.labels_,
+        "counts": model.n_clusters_posterior(),
     }
