@@ -32,7 +32,7 @@ def fit_anndata(
         obs["KEY"]               the clusters, as the categories "0", "1", ...
         obs["KEY_probability"]   the probability of that cluster
         obs["KEY_uncertainty"]   how far the cell moves in the map over draws of its latent
-        uns["KEY"]               "params", and each latent's "relevance"
+        uns["KEY"]               "params", and each latent's "relevance"; with several chains, "chains_agree"
 
     Args:
         adata: An AnnData object of N cells.
@@ -75,6 +75,8 @@ def fit_anndata(
         },
         "relevance": model.relevance_.copy(),
     }
+    if model.chain_agreement_:
+        adata.uns[key_added]["chains_agree"] = model.chain_agreement_.agree
     # scanpy's plots keep a colour for each category, and those of an earlier fit no longer apply.
     adata.uns.pop(f"{key_added}_colors", None)
     return adata if copy else None

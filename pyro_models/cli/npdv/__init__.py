@@ -48,6 +48,9 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         help="the most components, and so clusters; default: grows with the rows",
     )
     model.add_argument("--latent-dim", type=whole_number(1), metavar="Q", help="before pruning; default: 48")
+    model.add_argument(
+        "--chains", type=whole_number(1, 32), metavar="N", help="independent fits to pool; default: 1"
+    )
     for flag, about in {
         "--warm-up": "steps before the map is laid out; default: 100, or 50 past 3,000 rows",
         "--rounds": "of training on the whole objective; default: 4, or 2 past 3,000 rows",

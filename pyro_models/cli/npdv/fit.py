@@ -78,6 +78,8 @@ def report(out: Path, data: Dataset, model: NPDV, run: dict[str, Any]) -> None:
         write_results(folder, data, model, clusters, scores)
         written = sorted(path.name + "/" * path.is_dir() for path in folder.iterdir())
     show(clusters, scores)
+    if model.chain_agreement_:
+        print(f"{model.chain_agreement_}.")
     print(f"Wrote {', '.join(written)} to {printable(str(out))}")
 
 
@@ -86,6 +88,8 @@ def build_model(args: argparse.Namespace) -> NPDV:
     options = {role: build_part(role, getattr(args, role)) for role in NAMES if getattr(args, role)}
     sizes = {name: getattr(args, name) for name in ("n_components", "max_clusters", "latent_dim")}
     options |= {name: value for name, value in sizes.items() if value}
+    if args.chains:
+        options["n_chains"] = args.chains
     if args.resolution:
         if args.preset:
             raise InputError(
