@@ -18,14 +18,15 @@ from pyro_models.errors import InputError
 from pyro_models.guides import LatentGuide
 from pyro_models.kernels import ARD
 from pyro_models.likelihoods import SparseGP
-from pyro_models.npdv.inference.fit import MEMORY_OPTIONS, Settings, fit_rows, fit_warnings, seed_from
+from pyro_models.npdv.inference.chains import MAX_CHAINS, fit_chains
+from pyro_models.npdv.inference.fit import MEMORY_OPTIONS, Settings, fit_warnings, seed_from
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs import validation
 from pyro_models.npdv.inputs.encoding import Floats
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
 from pyro_models.npdv.posterior import queries, sampling
 from pyro_models.npdv.posterior.clusters import Inspection
-from pyro_models.npdv.posterior.fitted import Fitted
+from pyro_models.npdv.posterior.pool import Pool
 from pyro_models.npdv.saving.folder import Saved, read_model, write_model
 from pyro_models.priors import Prior
 from pyro_models.runtime.distributed import writes
@@ -58,6 +59,8 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         clustering: The posterior over assignments. None is `PartitionPosterior()`.
         schedule: The lengths and rates of training. None is `Schedule()`.
         standardize: Whether each column gets variance 1. "auto" does so if their units clearly differ.
+        n_chains: The number of independent fits, up to 32, that are pooled into one posterior over clusters.
+            The map, the latents, `impute`, `history_`, `model_` and `guide_` are the most central chain's.
 
     Attributes:
         embedding_: The map, (N, n_components).
@@ -70,6 +73,8 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         n_active_dims_: The number of latents that ARD has kept.
         empty_: True for a row whose cells were all missing, (N,).
         history_: A list for each term of the objective, with an entry for each SVI step.
+        chain_agreement_: Whether the chains agree, as a `ChainAgreement`. None for one chain.
+        point_index_: Each row's place among the points of `model_`, which are the distinct rows, (N,).
     """
 
     def __init__(
@@ -90,11 +95,12 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         clustering: Assignments | None = None,
         schedule: Schedule | None = None,
         standardize: bool | Literal["auto"] = "auto",
+        n_chains: int = 1,
     ) -> None:
         self.n_components, self.max_clusters, self.latent_dim = n_components, max_clusters, latent_dim
         self.kernel, self.prior, self.guide, self.likelihood = kernel, prior, guide, likelihood
         self.visualization, self.graph, self.clustering = visualization, graph, clustering
-        self.schedule, self.standardize = schedule, standardize
+        self.schedule, self.standardize, self.n_chains = schedule, standardize, n_chains
         self.device, self.random_state, self.verbose = device, random_state, verbose
 
     def fit(
@@ -112,13 +118,18 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
             This estimator.
         """
         settings = Settings.of(self)
+        check_whole("n_chains", self.n_chains, 1, MAX_CHAINS)
         # scikit-learn notes the columns on the estimator that it is given, and a failed fit must leave none.
         columns = NPDV()
         with memory_advice(MEMORY_OPTIONS):
             values = validation.checked(columns, X, reset=True)
-            fitted, history = fit_rows(settings, values, checkpoint, resume=resume)
-            self._adopt(fitted, history, getattr(columns, "feature_names_in_", None))
-        for message in fit_warnings(fitted, self.n_clusters_, int(self.empty_.sum())):
+            fits = fit_chains(settings, values, int(self.n_chains), checkpoint, resume=resume)
+            pool = Pool.of([fitted for fitted, _ in fits])
+            self._adopt(pool, fits[pool.lead][1], getattr(columns, "feature_names_in_", None))
+        messages = fit_warnings(self.fitted_, self.n_clusters_, int(self.empty_.sum()))
+        if pool.agreement and not pool.agreement.agree:
+            messages.append(pool.agreement.warning)
+        for message in messages:
             warnings.warn(message, stacklevel=2)
         return self
 
@@ -135,7 +146,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         Returns:
             The positions, (M, n_components).
         """
-        return np.concatenate([block.positions() for block in self._blocks(X)])
+        return np.concatenate([block.lead.positions() for block in self._blocks(X)])
 
     def predict_proba(self, X: Any) -> Floats:
         """Each row's probability of each fitted cluster, given that it is in one. See also `place`.
@@ -147,7 +158,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
             The probabilities, (M, n_clusters_).
         """
         blocks = self._blocks(X)
-        partitions = self.fitted_.named_partitions()
+        partitions = self.pool_.named_partitions()
         return np.concatenate([block.probabilities(partitions) for block in blocks])
 
     def predict(self, X: Any) -> NDArray[np.intp]:
@@ -185,7 +196,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
             new rows under `MeanField` and `NeighbourAgreement`.
         """
         blocks = self._blocks(X)
-        return queries.place(blocks, self.fitted_.named_partitions())
+        return queries.place(blocks, self.pool_.named_partitions())
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples(X)`. y is ignored."""
@@ -241,7 +252,19 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         check_is_fitted(self)
         check_whole("n_samples", n_samples, 1)
         validation.check_size("the result would have", int(n_samples), self.n_features_in_)
-        return sampling.generate(self.fitted_, int(n_samples), seed_from(random_state))
+        return sampling.generate(self.pool_, int(n_samples), seed_from(random_state))
+
+    def to_rows(self, y: Any) -> Floats:
+        """Draws of the site "y", as `pyro.infer.Predictive` gives them, in the rows and units of the data.
+
+        Args:
+            y: Values for the model's points and columns, (..., points, D'). Identical rows are one point.
+
+        Returns:
+            (..., N, n_features_in_). Row n is point `point_index_[n]`, and constant columns are back.
+        """
+        check_is_fitted(self)
+        return sampling.to_rows(self.fitted_, y)
 
     def map_uncertainty(self, X: Any = None) -> Floats:
         """How far each row moves in the map over draws of its latent.
@@ -255,7 +278,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         check_is_fitted(self)
         if X is None:
             return queries.map_uncertainty(self.fitted_)
-        return np.concatenate([block.uncertainties() for block in self._blocks(X)])
+        return np.concatenate([block.lead.uncertainties() for block in self._blocks(X)])
 
     def probabilities_at(self, resolution: float) -> Floats:
         """`cluster_probabilities_` for finer or coarser clusters, with no refit.
@@ -270,7 +293,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
 
     @property
     def model_(self) -> NPDVModel:
-        """The Pyro model that was trained: a callable of an optional `Batch`."""
+        """The Pyro model that was trained: a callable of an optional `Batch`. `Predictive` draws its y."""
         return self.fitted_.program.model
 
     @property
@@ -283,7 +306,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
         if writes():
-            write_model(folder, Saved(self.get_params(deep=False), self.fitted_, self.history_, names))
+            write_model(folder, Saved(self.get_params(deep=False), self.pool_, self.history_, names))
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], device: str | torch.device = "auto", **own: Any) -> Self:
@@ -297,7 +320,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         """
         saved = read_model(folder, device, own)
         self = cls(**saved.options)
-        self._adopt(saved.fitted, saved.history, saved.feature_names)
+        self._adopt(saved.pool, saved.history, saved.feature_names)
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -305,8 +328,10 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _adopt(self, fitted: Fitted, history: History, feature_names: Any) -> None:
-        self.fitted_, self.history_ = fitted, history
+    def _adopt(self, pool: Pool, history: History, feature_names: Any) -> None:
+        self.fitted_ = fitted = pool.chains[pool.lead]
+        self.pool_, self.history_, self.chain_agreement_ = pool, history, pool.agreement
+        self.point_index_ = fitted.point_of.copy()
         self.embedding_ = fitted.by_row(self.model_.visualization.embedding)
         self.cluster_probabilities_ = self.probabilities_at(1.0)
         self.labels_ = self.cluster_probabilities_.argmax(1)
@@ -325,6 +350,6 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         if feature_names is not None:
             self.feature_names_in_ = np.asarray(feature_names, dtype=object)
 
-    def _blocks(self, X: Any) -> Iterator[queries.RowBlock]:
+    def _blocks(self, X: Any) -> Iterator[queries.PooledBlock]:
         check_is_fitted(self)
-        return queries.in_blocks(self.fitted_, validation.checked(self, X))
+        return queries.in_blocks(self.pool_, validation.checked(self, X))

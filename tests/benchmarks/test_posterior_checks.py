@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from benchmarks.posterior import between_seeds, known_answers
+from benchmarks.posterior import between_seeds, known_answers, pooling
 from benchmarks.posterior.command import main
 from pyro_models.npdv import NPDV, Schedule
 
@@ -30,3 +30,13 @@ def test_seeds_agree_on_distant_blobs(tmp_path, capsys, monkeypatch):
     cells = [cell.strip() for cell in capsys.readouterr().out.splitlines()[-2].split("|")]
     assert [cells[1], cells[2][:2], *cells[3:5]] == ["blobs", "3 ", "1.00", "1.00"]
     assert figure.stat().st_size > 1000
+
+
+def test_lone_and_pooled_chains_recover_distant_blobs(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(pooling, "NPDV", lambda **options: NPDV(schedule=Schedule(10, 0), **options))
+    monkeypatch.setattr(pooling, "CHAINS", 2)
+    rows, true = known_answers.mixture(150, 4, 12, (1 / 3,) * 3, seed=0)
+    np.savez(tmp_path / "blobs.npz", X=rows, y=true.argmax(1))
+    assert main(["chains", str(tmp_path / "blobs.npz"), "--seeds", "0"]) == 0
+    row = next(line for line in capsys.readouterr().out.splitlines() if "blobs" in line)
+    assert [cell.strip() for cell in row.split("|")][2:4] == ["1 of 1", "1.000, 1.000"]

@@ -12,9 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from pyro_models.clustering import summaries, trees
 from pyro_models.errors import InputError
 from pyro_models.npdv.inputs.encoding import Floats
+from pyro_models.npdv.posterior.agreement import label_free_draws
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.posterior.new_rows import Predictor
-from pyro_models.npdv.posterior.partitions import Partitions
+from pyro_models.npdv.posterior.pool import Mixture, Pool
 from pyro_models.runtime.options import check_positive, check_whole
 from pyro_models.runtime.seeding import seeded
 
@@ -24,16 +25,19 @@ CREDIBLE = 0.95
 WEIGHT_DRAWS = 4000
 MAX_CELLS = 2**28
 BLOCK = 4096
+MAX_TRACE = 100_000
 
 
 class Inspection:
     """The methods of `NPDV` that read its fitted posterior. docs/report.md has examples.
 
     Rows are counted from 0. Identical rows are one point, so they always share a cluster and count once
-    in the weights. A `resolution` above 1 gives finer clusters, and one below 1 coarser.
+    in the weights. A `resolution` above 1 gives finer clusters, and one below 1 coarser. With several
+    chains the answers are the pool's, but for `neighbours` and `outlier_scores`, which read the central one.
     """
 
     fitted_: Fitted
+    pool_: Pool
 
     def summary(self, resolution: float = 1.0) -> pd.DataFrame:
         """A row for each cluster: its size, its weight with a 95% credible interval, and its overlap.
@@ -43,7 +47,8 @@ class Inspection:
 
         Returns:
             The columns `size`, `weight`, `weight_low`, `weight_high`, `mean_probability`, `confused_with` and
-            `confusion`: the mean probability that the cluster's members give to `confused_with`.
+            `confusion`: the mean probability that the cluster's members give to `confused_with`. With
+            several chains, also `recovery`: the mean Jaccard index with each chain's closest cluster.
         """
         probabilities = self._probabilities(resolution)
         weights, overlap = self.sample_weights(WEIGHT_DRAWS, resolution), confusion(probabilities)
@@ -58,6 +63,8 @@ class Inspection:
             "confused_with": rival,
             "confusion": share,
         }
+        if len(self.pool_.chains) > 1:
+            table["recovery"] = self.pool_.recovery(resolution, probabilities.argmax(1))
         return pd.DataFrame(table).rename_axis("cluster")
 
     def assignments(self, resolution: float = 1.0) -> pd.DataFrame:
@@ -124,7 +131,7 @@ class Inspection:
         """
         partitions = self._named(resolution)
         check_whole("n_draws", n_draws, 1, MAX_CELLS // len(self.fitted_.program.model.clustering.cluster_of))
-        return partitions.sample_weights(self.fitted_.program.model.prior, n_draws, _generator(random_state))
+        return partitions.sample_weights(n_draws, _generator(random_state))
 
     def same_cluster_probability(self, rows: ArrayLike, resolution: float = 1.0) -> float:
         """The posterior probability that all these rows are in one cluster.
@@ -167,6 +174,31 @@ class Inspection:
         counts = pd.Series(partitions.sample_counts(n_draws, _generator(random_state)), name="n_clusters")
         return counts.value_counts(normalize=True).sort_index().rename("probability")
 
+    def to_arviz(self, n_draws: int = 256, random_state: int = 0) -> Any:
+        """Draws for ArviZ, of quantities that do not depend on how the clusters are numbered.
+
+        They are `n_clusters`; `effective_clusters`, the exponential of the entropy of the clusters' weights;
+        `largest_weight`; and `pair_probability`, that two new rows share a cluster. A chain keeps 256
+        partitions, which come in random order, so the effective sample size says little.
+
+        Args:
+            n_draws: The number of draws of each chain.
+            random_state: The seed.
+
+        Returns:
+            An `InferenceData` (a `DataTree` from ArviZ 1.0), whose `posterior` has each as (chain, draw).
+        """
+        check_is_fitted(self)
+        check_whole("n_draws", n_draws, 1, MAX_TRACE)
+        try:
+            import arviz
+        except ImportError as error:
+            raise ImportError("to_arviz needs ArviZ: pip install 'pyro-npdv[arviz]'") from error
+        posterior = label_free_draws(self.pool_.chains, n_draws, _generator(random_state))
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=posterior)
+        return arviz.from_dict({"posterior": posterior})
+
     def cluster_tree(self) -> pd.DataFrame:
         """The tree along which `resolution` moves, with the posterior probability of each split.
 
@@ -175,15 +207,16 @@ class Inspection:
             resolution splits the nodes in their order. The columns are `parent` (<NA> for the root); `size`,
             in rows; `split_probability`, that the bulks of its two children are in different clusters (NaN
             for a leaf); and `cluster`, the fitted cluster that it is or lies in (<NA> above the clusters).
+            With several chains the leaves are the central chain's components, cut where another chain's
+            clusters cut them.
         """
-        partitions = self._drawn()
-        merges = self.fitted_.program.model.clustering.tree()
-        under, likeliest = trees.leaves_under(merges), partitions.likeliest_components()
+        check_is_fitted(self)
+        merges, draws, clusters, likeliest = self.pool_.leaves()
+        under = trees.leaves_under(merges)
         sizes = np.bincount(likeliest[self.fitted_.point_of], minlength=under.shape[1])
         parents, splits = np.zeros(len(under), int), np.full(len(under), np.nan)
         parents[merges] = np.arange(len(merges))[::-1, None]
-        splits[len(sizes) :] = summaries.split_probabilities(partitions.draws, merges, np.add(sizes, 1e-9))
-        clusters = self._named(1.0).membership.argmax(1)
+        splits[len(sizes) :] = summaries.split_probabilities(draws, merges, np.add(sizes, 1e-9))
         first = clusters[under.argmax(1)]
         table = {
             "parent": pd.arrays.IntegerArray(parents, under.all(1)),
@@ -229,20 +262,20 @@ class Inspection:
         score = torch.cat(scores)
         return self.fitted_.by_row(score - score.nanmedian())
 
-    def _named(self, resolution: float) -> Partitions:
+    def _named(self, resolution: float) -> Mixture:
         check_is_fitted(self)
         check_positive("resolution", resolution)
-        return self.fitted_.named_partitions(resolution)
+        return self.pool_.named_partitions(resolution)
 
-    def _drawn(self, resolution: float = 1.0) -> Partitions:
+    def _drawn(self, resolution: float = 1.0) -> Mixture:
         """The draws as they are at the fitted resolution; at any other, renamed to that cut's clusters."""
         check_is_fitted(self)
-        return self.fitted_.partitions() if resolution == 1 else self._named(resolution)
+        return self.pool_.partitions() if resolution == 1 else self._named(resolution)
 
     def _probabilities(self, resolution: float) -> Floats:
         return self._named(resolution).probabilities()[self.fitted_.point_of]
 
-    def _draw_rows(self, partitions: Partitions, n_draws: int, random_state: int) -> Rows:
+    def _draw_rows(self, partitions: Mixture, n_draws: int, random_state: int) -> Rows:
         check_whole("n_draws", n_draws, 1, MAX_CELLS // len(self.fitted_.point_of))
         return partitions.sample_points(n_draws, _generator(random_state))[:, self.fitted_.point_of]
 

@@ -1,7 +1,7 @@
 """The points' clusters, from q(z) and draws of the partition. Given a draw, the points are independent."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -41,7 +41,17 @@ class Partitions:
         """With only these clusters, numbered in the given order."""
         numbers = np.full(self.draws.max() + 2, -1)
         numbers[clusters] = np.arange(len(clusters))
-        return Partitions(self.clustering, self.count, numbers[self.draws])
+        return self.with_draws(numbers[self.draws])
+
+    def with_draws(self, draws: Indices) -> "Partitions":
+        return replace(self, draws=draws)
+
+    def overlaps(self, groups: Indices) -> Floats:
+        """(K', G): the expected number of each component's points in each of the `groups`, (N,)."""
+        members, table = _one_hot(groups), np.zeros((self.draws.shape[1], groups.max() + 1))
+        for number, block in enumerate(self._responsibilities()):
+            table += (block.T @ members[number * BLOCK : (number + 1) * BLOCK]).toarray()
+        return table
 
     def probabilities(self, points: Indices | None = None) -> Floats:
         """(B, C): each point's probability of each cluster. The draws must number their clusters alike."""
@@ -77,7 +87,7 @@ class Partitions:
         if len(self.draws) == 1:  # The same distribution, by the random numbers that saved models have used.
             sums = self.probabilities().cumsum(1)[:, :-1]
             return np.stack([(sums <= rng.random((len(sums), 1))).sum(1) for _ in range(n_draws)])
-        chosen, streams, found = self._chosen(n_draws, rng), rng.spawn(n_draws), []
+        chosen, streams, found = self.choose(n_draws, rng), rng.spawn(n_draws), []
         for block in self._responsibilities():
             running, ends = block.data.cumsum(), block.indptr[1:] - 1
             levels = running[ends] - np.stack([stream.random(len(ends)) for stream in streams])
@@ -85,21 +95,23 @@ class Partitions:
             found.append(np.take_along_axis(self._filled[chosen], components, 1))
         return np.concatenate(found, 1)
 
-    def sample_counts(self, n_draws: int, rng: np.random.Generator) -> Indices:
-        """(n_draws,): the number of clusters that hold a point, as in `sample_points`."""
+    def sample_counts(self, n_draws: int, rng: np.random.Generator, chosen: Indices | None = None) -> Indices:
+        """(n_draws,): the number of clusters that hold a point, in the `chosen` draws or in random ones."""
         # Only the components that might be empty need drawing, and only the points that might fill them.
         log_empty = sum(_log_complement(block).sum(0) for block in self._responsibilities())
         doubtful = np.flatnonzero(log_empty > np.log(NEGLIGIBLE))
         blocks = (block[:, doubtful] for block in self._responsibilities())
         running = np.concatenate([block[block.sum(1) > NEGLIGIBLE].toarray().cumsum(1) for block in blocks])
         counts = np.empty(n_draws, np.intp)
-        for draw, chosen in enumerate(self._chosen(n_draws, rng)):
+        for draw, number in enumerate(self.choose(n_draws, rng) if chosen is None else chosen):
             places = (running <= rng.random((len(running), 1))).sum(1)
             empty = doubtful[np.bincount(places, minlength=len(doubtful) + 1)[:-1] == 0]
-            counts[draw] = len(np.unique(np.delete(self.draws[chosen], empty)))
+            counts[draw] = len(np.unique(np.delete(self.draws[number], empty)))
         return counts
 
-    def sample_weights(self, prior: Prior, n_draws: int, rng: np.random.Generator) -> Floats:
+    def sample_weights(
+        self, prior: Prior, n_draws: int, rng: np.random.Generator, chosen: Indices | None = None
+    ) -> Floats:
         """(n_draws, C): the components' weights from q(sticks), summed in a draw of the partition."""
         if not isinstance(prior, MixturePrior):
             return np.ones((n_draws, 1))
@@ -107,17 +119,18 @@ class Partitions:
         sticks = torch.from_numpy(rng.beta(a, b, (n_draws, len(a))))
         weights = log_stick_weights(sticks.log(), (-sticks).log1p()).exp().numpy()[:, : self.draws.shape[1]]
         sums = np.zeros((n_draws, self.draws.max() + 2))
-        np.add.at(sums, (np.arange(n_draws)[:, None], self.draws[self._chosen(n_draws, rng)]), weights)
+        chosen = self.choose(n_draws, rng) if chosen is None else chosen
+        np.add.at(sums, (np.arange(n_draws)[:, None], self.draws[chosen]), weights)
         return sums[:, :-1]
+
+    def choose(self, n_draws: int, rng: np.random.Generator) -> Indices:
+        """Numbers of draws, without replacement while they last, which lowers the Monte Carlo error."""
+        return np.resize(rng.permutation(len(self.draws)), n_draws)
 
     @cached_property
     def _filled(self) -> Indices:
         """`draws`, in which a component that only some draws leave out is then in its likeliest cluster."""
         return np.where(self.draws < 0, self.membership.argmax(1), self.draws)
-
-    def _chosen(self, n_draws: int, rng: np.random.Generator) -> Indices:
-        """Draws without replacement while they last, which lowers the Monte Carlo error."""
-        return np.resize(rng.permutation(len(self.draws)), n_draws)
 
     def _in_clusters(self, weights: Any) -> Floats:
         sums: Floats = weights @ self.membership

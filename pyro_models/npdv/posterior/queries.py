@@ -1,7 +1,7 @@
 """What a fitted model infers about given rows: positions, clusters, densities and missing cells."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -18,10 +18,12 @@ from pyro_models.npdv.inputs.duplicates import fingerprints
 from pyro_models.npdv.inputs.encoding import Floats
 from pyro_models.npdv.inputs.initialisation import observed
 from pyro_models.npdv.inputs.validation import BLOCK_CELLS
+from pyro_models.npdv.posterior.consensus import chain_weights
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.posterior.imputation import Imputer
 from pyro_models.npdv.posterior.new_rows import Neighbourhood, Predictor
 from pyro_models.npdv.posterior.partitions import Partitions
+from pyro_models.npdv.posterior.pool import Mixture, Pool
 from pyro_models.priors import MixturePrior
 from pyro_models.runtime.parts import Batch
 
@@ -136,11 +138,41 @@ class RowBlock:
         return encoding.widen(_array(mean) * scale + offset), std
 
 
-def in_blocks(fitted: Fitted, values: Matrix) -> Iterator[RowBlock]:
+class PooledBlock:
+    """A block of the user's rows, in every chain. `lead` is the central chain's, which has the map."""
+
+    def __init__(self, blocks: Sequence[RowBlock], lead: int) -> None:
+        self.blocks, self.lead = blocks, blocks[lead]
+        self.weights = chain_weights(len(blocks), lead)
+
+    def probabilities(self, named: Mixture) -> Floats:
+        """Given a fitted cluster. So a chain that takes a row for a new cluster's has little say in it."""
+        pairs = zip(self.blocks, named.members, strict=True)
+        found = [named.widened(block.probabilities(partitions)) for block, partitions in pairs]
+        if len(found) == 1:
+            return found[0]
+        fitted = np.stack([1 - np.nan_to_num(block.new_cluster) for block in self.blocks], 1)
+        shares = self.weights * fitted.clip(min=1e-12)
+        return np.asarray(np.einsum("nc,cnk->nk", shares / shares.sum(1, keepdims=True), found))
+
+    def new_cluster(self) -> Floats:
+        return np.asarray(self.weights @ np.stack([block.new_cluster for block in self.blocks])).clip(max=1)
+
+    def log_densities(self) -> Floats:
+        """The mixture of the chains' bounds is a bound on the mixture of their densities."""
+        bounds = np.stack([block.log_densities() for block in self.blocks])
+        highest = bounds.max(0)
+        return np.asarray(highest + np.log(np.average(np.exp(bounds - highest), 0, self.weights)))
+
+
+def in_blocks(pool: Pool, values: Matrix) -> Iterator[PooledBlock]:
+    predictors = [Predictor(chain) for chain in pool.chains]
     if count := _empty(values).sum():
         warnings.warn(f"{count} rows have only missing cells, so their places mean nothing", stacklevel=2)
-    predictor = Predictor(fitted)
-    return (RowBlock(fitted, predictor, values[block]) for block in _blocks(fitted, values.shape[0]))
+    return (
+        PooledBlock([RowBlock(own.fitted, own, values[block]) for own in predictors], pool.lead)
+        for block in _blocks(pool.chains[0], values.shape[0])
+    )
 
 
 class _Answers(NamedTuple):
@@ -159,9 +191,15 @@ class Placed(_Answers):
     new_cluster: Floats
 
 
-def place(blocks: Iterator[RowBlock], partitions: Partitions) -> Placed:
+def place(blocks: Iterator[PooledBlock], named: Mixture) -> Placed:
     answers = [
-        (b.positions(), b.probabilities(partitions), b.log_densities(), b.uncertainties(), b.new_cluster)
+        (
+            b.lead.positions(),
+            b.probabilities(named),
+            b.log_densities(),
+            b.lead.uncertainties(),
+            b.new_cluster(),
+        )
         for b in blocks
     ]
     *items, new_cluster = map(np.concatenate, zip(*answers, strict=True))

@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 from pyro import poutine
 from torch import Tensor
 
+from pyro_models.errors import InputError
 from pyro_models.neighbours import search
 from pyro_models.npdv.inputs.encoding import Floats
+from pyro_models.npdv.inputs.validation import MAX_DENSE_CELLS
 from pyro_models.npdv.posterior.fitted import Fitted
+from pyro_models.npdv.posterior.pool import Pool
 from pyro_models.priors import MixturePrior
 from pyro_models.runtime.seeding import seeded
 
@@ -30,8 +33,14 @@ def from_map(fitted: Fitted, positions: Floats) -> Floats:
 
 
 @torch.no_grad()
-def generate(fitted: Fitted, count: int, seed: int) -> tuple[Floats, NDArray[np.intp]]:
-    """Rows from the posterior predictive distribution, and the cluster of each: -1 for a new one."""
+def generate(pool: Pool, count: int, seed: int) -> tuple[Floats, NDArray[np.intp]]:
+    """Rows from the posterior predictive distribution, and the cluster of each: -1 for a new one.
+
+    The rows share one draw of the global variables, and so one chain.
+    """
+    named = pool.named_partitions()
+    chain = np.random.default_rng(seed).choice(len(pool.chains), p=named.weights)
+    fitted = pool.chains[chain]
     model, data = fitted.program.model, fitted.program.data
     blank = replace(data, rows=torch.arange(count, device=data.rows.device), total=count, y=None)
     with seeded(seed, data.rows.device), poutine.block():
@@ -39,11 +48,32 @@ def generate(fitted: Fitted, count: int, seed: int) -> tuple[Floats, NDArray[np.
         sites = poutine.trace(poutine.replay(model.bare, trace=drawn)).get_trace(blank).nodes
     components: Any = sites["z"]["value"] if "z" in sites else torch.zeros_like(blank.rows)
     clusters = np.full(len(model.clustering.cluster_of), -1)
-    membership = fitted.named_partitions().membership
+    membership = named.members[chain].membership
     clusters[: len(membership)] = np.where(membership.any(1), membership.argmax(1), -1)
     if isinstance(model.prior, MixturePrior):  # A component with no point is a fresh draw from the prior.
         clusters[model.prior.counts.cpu().numpy() < 0.5] = -1
     return _in_columns(fitted, sites["y"]["value"]), clusters[components.cpu().numpy()]  # type: ignore[arg-type]
+
+
+def to_rows(fitted: Fitted, y: Any) -> Floats:
+    """Values of the site "y", (..., points, D'), as the user's rows, (..., N, n_features)."""
+    observed, rows, columns = fitted.program.data.y, len(fitted.point_of), len(fitted.encoding.offset)
+    assert observed is not None
+    y = y.detach() if isinstance(y, Tensor) else torch.from_numpy(np.array(y, dtype=np.float64))
+    if y.shape[-2:] != observed.shape:
+        raise InputError(
+            f'values of the site "y" have the shape (..., {len(observed)}, {observed.shape[1]}), '
+            f"not {tuple(y.shape)}"
+        )
+    draws = y.reshape(-1, *observed.shape)
+    if len(draws) * rows * columns > MAX_DENSE_CELLS:
+        raise InputError(
+            f"{len(draws):,} draws would have over {MAX_DENSE_CELLS:,} cells; pass a few at a time"
+        )
+    found = np.empty((len(draws), rows, columns))
+    for place, draw in enumerate(draws):
+        found[place] = _in_columns(fitted, draw)[fitted.point_of]
+    return found.reshape(*y.shape[:-2], rows, columns)
 
 
 def _in_columns(fitted: Fitted, y: Tensor) -> Floats:

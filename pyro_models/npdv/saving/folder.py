@@ -15,7 +15,9 @@ from pyro_models.errors import InputError
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs.encoding import Encoding
 from pyro_models.npdv.inputs.far_groups import FarGroups
+from pyro_models.npdv.posterior.consensus import Consensus
 from pyro_models.npdv.posterior.fitted import Fitted
+from pyro_models.npdv.posterior.pool import Pool
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
 from pyro_models.npdv.saving.migrations import migrate_model
 from pyro_models.npdv.saving.part_specs import describe, rebuild
@@ -32,8 +34,9 @@ _KIND = "NPDV"
 class Saved:
     options: dict[str, Any]
     """NPDV's arguments."""
-    fitted: Fitted
+    pool: Pool
     history: History
+    """The central chain's."""
     feature_names: Any
 
 
@@ -42,7 +45,7 @@ def write_model(folder: str | os.PathLike[str], saved: Saved) -> None:
         saved.options[name] for name in ("schedule", "random_state", "standardize")
     )
     config = {
-        "parts": describe_parts(saved.fitted.program),
+        "parts": describe_parts(saved.pool.chains[0].program),
         "schedule": {
             name: np.asarray(value).item() for name, value in asdict(schedule or Schedule()).items()
         },
@@ -53,25 +56,28 @@ def write_model(folder: str | os.PathLike[str], saved: Saved) -> None:
         "feature_names": None if saved.feature_names is None else list(saved.feature_names),
         "history": saved.history,
     }
-    save_folder(folder, _KIND, config, to_tensors(saved.fitted))
+    if saved.pool.consensus:
+        config["n_chains"] = len(saved.pool.chains)
+    save_folder(folder, _KIND, config, _pool_tensors(saved.pool))
 
 
 def read_model(folder: str | os.PathLike[str], device: str | torch.device, own: Mapping[str, Any]) -> Saved:
     config, tensors = load_folder(folder, _KIND, migrate_model)
     try:
         parts = rebuild_parts(config["parts"], own)
-        fitted = from_tensors(parts, tensors, resolve_device(device))
+        pool = _read_pool(parts, tensors, config.get("n_chains", 1), resolve_device(device))
         options = {
             **vars(parts),
             **{name: config[name] for name in ("standardize", "random_state", "latent_dim")},
-            "n_components": fitted.program.model.visualization.embedding.shape[1],
+            "n_components": pool.chains[0].program.model.visualization.embedding.shape[1],
+            "n_chains": len(pool.chains),
             "max_clusters": len(tensors["program.clustering.cluster_of"])
             if config["max_clusters_given"]
             else None,
             "schedule": Schedule(**config["schedule"]),
             "device": device,
         }
-        return Saved(options, fitted, config["history"], config["feature_names"])
+        return Saved(options, pool, config["history"], config["feature_names"])
     except InputError:
         raise
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
@@ -127,6 +133,37 @@ def from_tensors(parts: Parts, tensors: Mapping[str, Tensor], device: torch.devi
     far = {name: value.numpy() for name, value in under("far_groups.", tensors).items()}
     rows = tensors["fingerprints"].numpy(), tensors["point_of"].numpy()
     return Fitted(program.eval(), encoding, *rows, FarGroups(**far) if far else None)
+
+
+def _pool_tensors(pool: Pool) -> dict[str, Tensor]:
+    """The central chain's, under the keys of a lone fit. Of another chain, only those that differ."""
+    central = to_tensors(pool.chains[pool.lead])
+    if pool.consensus is None:
+        return central
+    tensors = prefixed("consensus.", {name: torch.as_tensor(v) for name, v in vars(pool.consensus).items()})
+    for number, chain in enumerate(pool.chains):
+        if number != pool.lead:
+            own = {name: t for name, t in to_tensors(chain).items() if not _same(t, central.get(name))}
+            tensors |= prefixed(f"chain-{number}.", own)
+    return central | tensors
+
+
+def _read_pool(parts: Parts, tensors: Mapping[str, Tensor], n_chains: int, device: torch.device) -> Pool:
+    if n_chains == 1:
+        return Pool([from_tensors(parts, tensors, device)])
+    consensus = Consensus(**{name: value.numpy() for name, value in under("consensus.", tensors).items()})
+    numbers = {name.partition(".")[0] for name in under("chain-", tensors)} | {str(consensus.lead)}
+    if len(numbers) != n_chains or numbers != set(map(str, range(n_chains))):
+        raise ValueError(f"it does not hold {n_chains} chains")
+    shared = {**tensors, "features": tensors["features"].to(device)}
+    chains = [from_tensors(parts, shared | under(f"chain-{c}.", tensors), device) for c in range(n_chains)]
+    return Pool(chains, consensus)
+
+
+def _same(ours: Tensor, theirs: Tensor | None) -> bool:
+    if theirs is None or ours.shape != theirs.shape:
+        return False
+    return bool(((ours == theirs) | (ours.isnan() & theirs.isnan())).all())
 
 
 @torch.no_grad()

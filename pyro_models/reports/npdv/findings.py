@@ -32,7 +32,7 @@ def findings(data: Dataset, model: NPDV) -> dict[str, Any]:
     """`levels` runs from the coarsest clusters to the finest, and `fitted_level` is the fit's own."""
     points, candidates = model.model_.graph.neighbours.shape
     empty, steps = tables.empty_rows(data), resolutions(model)
-    shifts = tables.cluster_shifts(data, model.labels_)
+    shifts, chains = tables.cluster_shifts(data, model.labels_), model.chain_agreement_
     return {
         "name": data.name,
         "ids": tables.row_ids(data),
@@ -44,7 +44,7 @@ def findings(data: Dataset, model: NPDV) -> dict[str, Any]:
         "neighbours": model.neighbours(min(NEIGHBOURS, candidates)),
         "levels": [_level(data, model, resolution) for resolution in steps],
         "fitted_level": steps.index(1),
-        "warnings": fit_warnings(model),
+        "warnings": fit_warnings(model) + ([chains.warning] if chains and not chains.agree else []),
         **contents(data, shifts),
     }
 
@@ -59,7 +59,7 @@ def resolutions(model: NPDV) -> list[float]:
     found = {model.n_clusters_: 1.0}
     try:
         for resolution in RESOLUTIONS if model.fitted_.has_mixture else ():
-            count = model.fitted_.named_partitions(resolution).membership.shape[1]
+            count = model.pool_.named_partitions(resolution).n_clusters
             if count * len(model.labels_) <= MAX_LEVEL_CELLS:
                 found.setdefault(count, resolution)
     except InputError:

@@ -77,8 +77,19 @@ def write_fit_page(
             f"{model.n_active_dims_} of {len(model.relevance_)} latent dimensions in use",
         ],
         warnings=found["warnings"],
-        notes=fit_notes(data, model),
+        notes=fit_notes(data, model) + _chain_notes(model),
         late_change=late_change(model.history_.get("elbo", [])),
         scores={title: shown(scores[key]) for key, title in SCORES.items() if scores.get(key) is not None},
         settings=fit_settings(model),
     )
+
+
+def _chain_notes(model: NPDV) -> list[str]:
+    """Chains that disagree are among the warnings."""
+    if (chains := model.chain_agreement_) is None:
+        return []
+    pooled = (
+        f"The clusters are pooled from {len(chains.n_clusters)} chains. "
+        "The map, the latents and the objective are the most central one's."
+    )
+    return [pooled, f"{chains}."] if chains.agree else [pooled]

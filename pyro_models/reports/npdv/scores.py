@@ -1,5 +1,7 @@
 """The scores in a fit's metrics.json."""
 
+import math
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ NEIGHBOURS = 10
 def fit_scores(data: Dataset, model: NPDV) -> dict[str, Any]:
     """Empty rows are left out of every score, and unlabelled rows out of those against the labels."""
     usable = ~empty_rows(data)
-    scores = {
+    scores: dict[str, Any] = {
         "n_points": len(data),
         "n_empty": int((~usable).sum()),
         "n_clusters": model.n_clusters_,
@@ -25,6 +27,9 @@ def fit_scores(data: Dataset, model: NPDV) -> dict[str, Any]:
         "active_dims": model.n_active_dims_,
         "elbo": model.history_.get("elbo", [None])[-1],
     }
+    if chains := model.chain_agreement_:
+        r_hat = {name: value if math.isfinite(value) else None for name, value in chains.r_hat.items()}
+        scores["chains"] = asdict(chains) | {"r_hat": r_hat, "agree": chains.agree}  # JSON has no infinity.
     complete = usable if sparse.issparse(data.features) else usable & ~np.isnan(data.features).any(1)
     if len(np.unique(model.fitted_.point_of[complete])) > 2 * NEIGHBOURS:
         features, embedding = data.features[complete], model.embedding_[complete]

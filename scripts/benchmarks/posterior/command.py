@@ -6,24 +6,29 @@ from pathlib import Path
 
 import numpy as np
 
-CHECKS = ("bayes", "separation", "concentration", "seeds")
+CHECKS = ("bayes", "separation", "concentration", "seeds", "chains")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description="Check NPDV's posterior over clusterings.")
     parser.add_argument("check", choices=CHECKS)
-    parser.add_argument("sets", nargs="*", type=Path, help="for `seeds`: .npz files with a matrix X")
+    parser.add_argument("sets", nargs="*", type=Path, help="for `seeds` and `chains`: .npz files of X and y")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--figure", type=Path, default=Path("runs/reliability.png"))
     args = parser.parse_args(argv)
     if args.check == "seeds" and (not args.sets or len(args.seeds) < 2):
         parser.error("`seeds` needs one or more sets, and two or more seeds")
+    if args.check == "chains" and not args.sets:
+        parser.error("`chains` needs one or more sets")
 
-    from benchmarks.posterior import between_seeds, known_answers
+    from benchmarks.posterior import between_seeds, known_answers, pooling
+    from benchmarks.sets import read_set
 
     if args.check == "seeds":
         sets = {path.stem: np.load(path)["X"] for path in args.sets}
         print(between_seeds.between_seeds(sets, args.seeds, args.figure))
+    elif args.check == "chains":
+        print(pooling.pooling([read_set(path) for path in args.sets], args.seeds))
     else:
         checks = known_answers.against_bayes, known_answers.drawn_apart, known_answers.under_concentrations
         print(checks[CHECKS.index(args.check)](args.seeds))
