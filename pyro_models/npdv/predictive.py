@@ -117,4 +117,9 @@ def _without_estimates(model: Any) -> Any:
     unfitted = copy.deepcopy(model, {id(part): part for part in shared} | {id(model.clustering): clustering})
     if isinstance(unfitted.prior, MixturePrior):
         unfitted.prior.learnt_measure = None
+        if components := unfitted.prior.given_components:
+            # Parameters have no prior, and the components' density may read them, so they stay as fitted.
+            parameters = dict(components.named_parameters())
+            components.make_base_measure()
+            components.load_state_dict(parameters, strict=False)
     return unfitted

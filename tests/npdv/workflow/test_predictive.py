@@ -1,5 +1,6 @@
 """Pyro's `Predictive` on a fitted model, against distributions that are known in closed form."""
 
+import copy
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ import pyro_models
 from pyro_models.errors import InputError
 from pyro_models.kernels import ARD
 from pyro_models.likelihoods import PoissonLikelihood
-from pyro_models.priors import InferredDirichletProcess
+from pyro_models.priors import DirichletProcess, InferredDirichletProcess, NormalWishart, StudentT
 
 DRAWS = 200
 
@@ -83,6 +84,19 @@ def test_the_priors_components_and_partition_are_not_the_fitted_ones(model, prio
         (alpha / (alpha + torch.arange(size))).sum(1), prior["partition"].amax((1, 2)) + 1
     )
     assert abs(line.slope - 1) < 4 * line.stderr < 0.35
+
+
+@pytest.mark.parametrize("family", [NormalWishart, StudentT])
+def test_another_familys_prior_forgets_its_learnt_base_measure(family, brief, rows):
+    fit = brief(prior=DirichletProcess(components=family()), max_clusters=12).fit(rows)
+    replicas = Predictive(fit.model_, guide=fit.guide_, num_samples=5)()["y"]
+    assert (replicas.mean(0) - fit.model_.data.y).square().mean() < 0.2 * fit.model_.data.y.var()
+    vague, means = copy.deepcopy(fit.model_), []
+    vague.prior.given_components.make_base_measure()
+    for own in (fit.model_, vague):
+        torch.manual_seed(0)
+        means.append(Predictive(own, num_samples=1)()["means"])
+    torch.testing.assert_close(*means)
 
 
 @pytest.mark.parametrize("counts", [False, True])
