@@ -5,6 +5,7 @@ from pyro_models.guides.correlated import FullCovarianceGuide, LowRankGuide
 from pyro_models.guides.encoder import EncoderGuide
 from pyro_models.guides.gaussian import GaussianGuide
 from pyro_models.guides.point import PointGuide
+from pyro_models.guides.smooth import SmoothGuide
 
 __all__ = [
     "EncoderGuide",
@@ -13,4 +14,5 @@ __all__ = [
     "LatentGuide",
     "LowRankGuide",
     "PointGuide",
+    "SmoothGuide",
 ]
