@@ -26,9 +26,12 @@ def training_raises_the_elbo(trial: Trial) -> None:
 def answers_survive_saving(trial: Trial) -> None:
     part = trial.part
     by_class = isinstance(part, Part) and describe(part)["settings"] is not None
+    own = {trial.role: type(part) if by_class else part}
+    if by_class and isinstance(part, MixturePrior) and part.given_components:
+        own["components"] = part.given_components
     with tempfile.TemporaryDirectory() as folder:
         trial.model.save(folder)
-        loaded = NPDV.load(folder, "cpu", **{trial.role: type(part) if by_class else part})
+        loaded = NPDV.load(folder, "cpu", **own)
     before, after = (
         (model.latent_mean_, model.latent_std_, *model.place(trial.new_rows), model.sample(5)[0])
         for model in (trial.model, loaded)

@@ -316,7 +316,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
             folder: What `save` wrote.
             device: Where to put the model, as in `NPDV`.
             **own: Each part of your own, by its role: a class, as in `prior=MyPrior`, or an untrained
-                instance.
+                instance. The prior's `components` count as a role.
         """
         saved = read_model(folder, device, own)
         self = cls(**saved.options)

@@ -107,6 +107,9 @@ def _describe_part(part: Any) -> dict[str, Any]:
     name = type(part).__name__
     built_in = _BUILT_IN.get(name) is type(part)
     settings = asdict(part) if isinstance(part, Objective) else part.settings() if built_in else None
+    if settings and isinstance(part, priors.MixturePrior) and part.given_components:
+        settings["components"] = _describe_part(part.given_components)
+        built_in = settings["components"]["built_in"]
     return {"class": name, "built_in": built_in, "settings": settings}
 
 
@@ -128,7 +131,10 @@ def _rebuild_part(role: str, saved: Mapping[str, Any] | None, own: Any) -> Any:
         return own
     if name not in _BUILT_IN:
         raise InputError(f"this release has no {role} {name}; upgrade pyro-npdv")
-    return _BUILT_IN[name](**saved["settings"])
+    settings = dict(saved["settings"])
+    if "components" in settings:
+        settings["components"] = _rebuild_part("components", settings["components"], None)
+    return _BUILT_IN[name](**settings)
 
 
 def _as_json(description: Mapping[str, Any]) -> dict[str, Any]:

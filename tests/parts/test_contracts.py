@@ -6,7 +6,7 @@ import torch
 from gpytorch.kernels import RBFKernel
 
 from pyro_models import guides, likelihoods, priors, visualization
-from pyro_models.cli.npdv.parts import NAMES, build_part, find_part
+from pyro_models.cli.npdv.parts import FAMILIES, NAMES, build_part, find_part
 from pyro_models.clustering import MeanField
 from pyro_models.contracts import ContractError, check_part
 from pyro_models.errors import InputError
@@ -31,9 +31,10 @@ def test_so_do_the_parts_with_no_name(part):
 
 def test_every_exported_part_has_a_name():
     named = {find_part(role, name)[0].__name__ for role, name in NAMED}
+    named |= {find_part("components", name)[0].__name__ for name in FAMILIES}
     bases = {"Prior", "MixturePrior", "LatentGuide", "SparseGP", "NonGaussianLikelihood", "Visualization"}
     exported = {name for package in (guides, likelihoods, priors, visualization) for name in package.__all__}
-    assert exported - named == bases | {"NeighbourGraph", "NormalGamma"}
+    assert exported - named == bases | {"Components", "NeighbourGraph", "NormalGamma"}
 
 
 # "dp", both "gaussian" parts and "none" are in every fit that does not replace them.

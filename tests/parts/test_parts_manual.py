@@ -10,7 +10,7 @@ import pyro
 import pytest
 
 from pyro_models.cli.npdv import main
-from pyro_models.cli.npdv.parts import NAMES, build_part
+from pyro_models.cli.npdv.parts import FAMILIES, NAMES, build_part
 from pyro_models.contracts import check_part
 from pyro_models.errors import InputError
 
@@ -21,7 +21,7 @@ BLOCKS = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 @pytest.fixture
 def _in_a_folder_with_my_parts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("my_parts.py").write_text("\n".join(BLOCKS[:2]), "utf-8")
+    Path("my_parts.py").write_text("\n".join(BLOCKS[:3]), "utf-8")
 
 
 pytestmark = pytest.mark.usefixtures("_in_a_folder_with_my_parts")
@@ -40,7 +40,7 @@ def test_the_examples_run():
 
 
 def test_the_table_has_every_name():
-    assert all(f"`{name}`" in MANUAL for names in NAMES.values() for name in names)
+    assert all(f"`{name}`" in MANUAL for names in (*NAMES.values(), FAMILIES) for name in names)
 
 
 def test_fit_and_apply_with_parts_from_a_file(blobs, capsys):
@@ -56,6 +56,23 @@ def test_fit_and_apply_with_parts_from_a_file(blobs, capsys):
     fitted = pd.read_csv("run/points.csv")["cluster"]
     assert fitted.nunique() == 3
     assert pd.read_csv("new.csv")["cluster"].equals(fitted[:6])
+
+
+@pytest.mark.parametrize("family", ["normal-wishart(dof=2)", "my_parts.py:LaplaceComponents(scale=0.3)"])
+def test_fit_and_apply_with_other_components(family, blobs, capsys):
+    np.save("rows.npy", blobs)
+    fit = "fit --input rows.npy --out run --warm-up 10 --rounds 0 --visualization none --components"
+    assert main([*fit.split(), family, "--prior", "normal"]) == 1
+    assert "needs a mixture as the prior" in capsys.readouterr().err
+    assert main([*fit.split(), family]) == 0
+    apply = ["apply", "run", "--input", "rows.npy", "--out", "new.csv"]
+    if ".py" in family:
+        assert main(apply) == 1
+        assert "--components FILE.py:LaplaceComponents" in capsys.readouterr().err
+        apply += ["--components", "my_parts.py:LaplaceComponents"]
+    assert main(apply) == 0
+    assert pd.read_csv("new.csv")["cluster"].equals(pd.read_csv("run/points.csv")["cluster"])
+    assert pd.read_csv("new.csv")["cluster"].nunique() == 3
 
 
 @pytest.mark.parametrize(

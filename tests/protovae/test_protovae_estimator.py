@@ -185,6 +185,16 @@ def test_a_built_in_prior_loads_by_itself_and_another_is_refused(tiny, images, t
             ProtoVAE.load(tmp_path, **own)
 
 
+@pytest.mark.parametrize("family", [priors.NormalWishart(dof=3.0), priors.StudentT(5.0)], ids=repr)
+def test_a_priors_components_are_trained_and_load_by_themselves(tiny, images, tmp_path, family):
+    model = tiny(prior=priors.DirichletProcess(components=family)).fit(images)
+    model.save(tmp_path)
+    loaded = ProtoVAE.load(tmp_path, "cpu")
+    assert repr(loaded.prior.given_components) == repr(family)
+    torch.testing.assert_close(loaded.networks_.state_dict(), model.networks_.state_dict())
+    assert model.history_ != tiny(prior=priors.DirichletProcess()).fit(images).history_
+
+
 def test_a_saved_model_holds_every_setting(tiny, images, tmp_path):
     tiny().fit(images).save(tmp_path)
     saved = json.loads((tmp_path / "model.json").read_text())["config"]["settings"]

@@ -7,7 +7,13 @@ from pathlib import Path
 from pyro_models.cli.command import Parser, add_device_option, add_run_options, handler, run, whole_number
 from pyro_models.cli.npdv.compare.options import add_compare
 from pyro_models.cli.npdv.inspect.options import add_inspect
-from pyro_models.cli.npdv.options import add_columns, add_data_options, add_own_parts, positive
+from pyro_models.cli.npdv.options import (
+    add_columns,
+    add_components,
+    add_data_options,
+    add_own_parts,
+    positive,
+)
 from pyro_models.cli.npdv.parts import NAMES, PRESETS
 
 FIT = "Map and cluster a corpus, a built-in data set or a file of your own."
@@ -61,6 +67,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     )
     for role, names in NAMES.items():
         parts.add_argument(f"--{role}", metavar="PART", help=", ".join(names).replace(",", " (default),", 1))
+    add_components(parts)
     parser.set_defaults(handler=handler("npdv.fit", "fit"))
 
 

@@ -16,7 +16,7 @@ from rich.text import Text
 
 from pyro_models.cli.npdv.data import read_data
 from pyro_models.cli.npdv.model_folder import save_model
-from pyro_models.cli.npdv.parts import NAMES, build_part
+from pyro_models.cli.npdv.parts import NAMES, build_part, build_priors
 from pyro_models.cli.npdv.raw_counts import in_own_units
 from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.clustering import PartitionPosterior
@@ -86,6 +86,8 @@ def report(out: Path, data: Dataset, model: NPDV, run: dict[str, Any]) -> None:
 def build_model(args: argparse.Namespace) -> NPDV:
     """The model that the options describe. It does not standardise, since the readers already have."""
     options = {role: build_part(role, getattr(args, role)) for role in NAMES if getattr(args, role)}
+    if args.components:
+        (options["prior"],) = build_priors([args.prior or "dp"], args.components).values()
     sizes = {name: getattr(args, name) for name in ("n_components", "max_clusters", "latent_dim")}
     options |= {name: value for name, value in sizes.items() if value}
     if args.chains:

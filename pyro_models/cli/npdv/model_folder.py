@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from pyro_models.cli.npdv.parts import NAMES, build_part, find_part
+from pyro_models.cli.npdv.parts import NAMES, build_part, build_priors, find_part
 from pyro_models.cli.output_folder import model_folder
 from pyro_models.data.features.featurizers import Featurizer, restore_featurizer
 from pyro_models.errors import InputError
@@ -27,10 +27,12 @@ def save_model(folder: Path, model: NPDV, featurizer: Featurizer | None) -> None
 
 def load_model(path: Path, args: argparse.Namespace) -> NPDV:
     own = {}
-    for role in (role for role in NAMES if getattr(args, role)):
+    for role in (role for role in (*NAMES, "components") if getattr(args, role)):
         kind, _ = find_part(role, getattr(args, role))
         called = getattr(args, role).strip().endswith(")")
         own[role] = build_part(role, getattr(args, role)) if called or role == "kernel" else kind
+    if args.components and not isinstance(own.get("prior", type), type):
+        own["prior"] = build_priors([args.prior], args.components)[args.prior]
     return NPDV.load(model_folder(path), getattr(args, "device", "cpu"), **own)
 
 

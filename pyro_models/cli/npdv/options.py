@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pyro_models.cli.command import whole_number
-from pyro_models.cli.npdv.parts import NAMES
+from pyro_models.cli.npdv.parts import FAMILIES, NAMES
 from pyro_models.cli.protovae import IMAGE_SETS
 
 DATASETS = ("digits", "mnist", "fashion-mnist", "mammoth")
@@ -65,9 +65,14 @@ def table_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name in TABLE_OPTIONS if (value := getattr(args, name, None)) is not None}
 
 
+def add_components(group: argparse._ArgumentGroup) -> None:
+    about = f"of the prior's mixture: {', '.join(FAMILIES)}; default: diagonal Gaussians"
+    group.add_argument("--components", metavar="PART", help=about)
+
+
 def add_own_parts(parser: argparse.ArgumentParser) -> None:
     parts = parser.add_argument_group("parts of your own that the model was fitted with")
-    for role in NAMES:
+    for role in (*NAMES, "components"):
         parts.add_argument(f"--{role}", metavar="FILE.py:CLASS", help=f"the fit's --{role}")
 
 

@@ -48,36 +48,53 @@ NAMES = {
     },
 }
 """The first of each is the default."""
+FAMILIES = {"normal-wishart": "pyro_models.priors:NormalWishart", "student-t": "pyro_models.priors:StudentT"}
+"""Of a mixture's components, which are an argument of the prior."""
 PRESETS = ("literal", "nn-iwmm", "iwmm")
 
 
-def build_part(role: str, text: str) -> Any:
+def build_part(role: str, text: str, **more: Any) -> Any:
     """`text` is NAME or FILE.py:CLASS, either with optional arguments: dp(concentration=2)."""
     from pyro_models.kernels import ARD
     from pyro_models.npdv.program import CONTRACTS
+    from pyro_models.priors import Components
 
     kind, options = find_part(role, text)
-    if CONTRACTS[role] not in kind.__mro__:
-        raise InputError(f"--{role} {text}: {kind.__name__} must derive from {CONTRACTS[role].__name__}")
+    if (base := (CONTRACTS | {"components": Components})[role]) not in kind.__mro__:
+        raise InputError(f"--{role} {text}: {kind.__name__} must derive from {base.__name__}")
     try:
         if role == "kernel":
             _check_keywords(kind, options)
             kernel = ARD(kind, **options)
             kernel(1)
             return kernel
-        return kind(**options)
+        return kind(**options, **more)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"--{role} {text}: {error}") from None
 
 
+def build_priors(texts: list[str], family: str | None) -> dict[str, Any]:
+    """Each mixture among them gets components of `family`, and there must be one to get them."""
+    from pyro_models.priors import MixturePrior
+
+    priors = {text: build_part("prior", text) for text in texts}
+    if family is None:
+        return priors
+    if not (mixtures := [text for text, prior in priors.items() if isinstance(prior, MixturePrior)]):
+        raise InputError(f"--components needs a mixture as the prior, not {', '.join(priors)}")
+    return priors | {
+        text: build_part("prior", text, components=build_part("components", family)) for text in mixtures
+    }
+
+
 def find_part(role: str, text: str) -> tuple[Any, dict[str, Any]]:
     name, options = _split(role, text)
-    if name in NAMES[role]:
-        module, _, attribute = NAMES[role][name].partition(":")
+    if name in (names := (NAMES | {"components": FAMILIES})[role]):
+        module, _, attribute = names[name].partition(":")
         return getattr(importlib.import_module(module), attribute), options
     file, _, attribute = name.rpartition(":")
     if not file.endswith(".py"):
-        raise InputError(f"--{role} must be one of {', '.join(NAMES[role])}, or FILE.py:CLASS; not {name!r}")
+        raise InputError(f"--{role} must be one of {', '.join(names)}, or FILE.py:CLASS; not {name!r}")
     if not isinstance(kind := getattr(_run_file(role, Path(file)), attribute, None), type):
         raise InputError(f"--{role}: {file} defines no class {attribute}")
     return kind, options

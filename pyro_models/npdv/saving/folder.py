@@ -90,9 +90,14 @@ def describe_parts(program: Program) -> dict[str, Any]:
 
 
 def rebuild_parts(descriptions: Mapping[str, Any], own: Mapping[str, Any]) -> Parts:
-    if unknown := own.keys() - CONTRACTS.keys():
+    if unknown := own.keys() - {*CONTRACTS, "components"}:
         raise InputError(f"no part is called {', '.join(unknown)}; the parts are {', '.join(CONTRACTS)}")
-    return Parts(**{role: rebuild(role, descriptions[role], own.get(role)) for role in CONTRACTS})
+    family = own.get("components")
+    if family is not None and "components" not in (descriptions["prior"]["settings"] or ()):
+        raise InputError("the model's prior was not given components")
+    return Parts(
+        **{role: rebuild(role, descriptions[role], own.get(role), components=family) for role in CONTRACTS}
+    )
 
 
 def to_tensors(fitted: Fitted) -> dict[str, Tensor]:

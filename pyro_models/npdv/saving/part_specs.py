@@ -53,8 +53,11 @@ def describe(part: nn.Module) -> dict[str, Any]:
     return {"class": kind.__name__, "built_in": KNOWN.get(kind.__name__) is kind, "settings": settings}
 
 
-def rebuild(role: str, description: Mapping[str, Any], own: Any = None) -> Any:
-    """`own` is the user's class, which gets the saved settings, or an untrained instance."""
+def rebuild(role: str, description: Mapping[str, Any], own: Any = None, **inner: Any) -> Any:
+    """`own` is the user's class, which gets the saved settings, or an untrained instance.
+
+    `inner` holds the same for the parts among its arguments.
+    """
     name, settings = description["class"], description["settings"]
     if isinstance(own, Part | type):
         _check_same(role, description, own)
@@ -62,14 +65,19 @@ def rebuild(role: str, description: Mapping[str, Any], own: Any = None) -> Any:
         return own
     if settings is None or (own is None and not description["built_in"]):
         hint = name if settings is not None else f"{name}(...)"
+        what = "a family of components" if role == "components" else f"a {role}"
         raise InputError(
-            f"the model was fitted with a {role} of your own; pass it to load as {role}={hint}, "
+            f"the model was fitted with {what} of your own; pass it to load as {role}={hint}, "
             f"or to the command as --{role} FILE.py:{hint}"
         )
     kind = own or _built_in(role, name, settings)
     if kind in (kernels.AdditiveKernel, kernels.ProductKernel):
         return kind(*(rebuild(role, term) for term in settings["kernels"]))
-    nested = {k: rebuild(role, v) for k, v in settings.items() if isinstance(v, dict) and "built_in" in v}
+    nested = {
+        name: rebuild(name if name in inner else role, value, inner.get(name))
+        for name, value in settings.items()
+        if isinstance(value, dict) and "built_in" in value
+    }
     return kind(**(settings | nested))
 
 
@@ -125,6 +133,6 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, nn.Module):
         inner = describe(value)
-        if inner["built_in"] and inner["settings"] is not None:
+        if isinstance(value, priors.Components) or (inner["built_in"] and inner["settings"] is not None):
             return inner
     raise _IndescribableError

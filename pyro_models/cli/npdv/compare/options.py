@@ -3,7 +3,7 @@
 from typing import Any
 
 from pyro_models.cli.command import add_run_options, handler, whole_number
-from pyro_models.cli.npdv.options import add_data_options, positive
+from pyro_models.cli.npdv.options import add_components, add_data_options, positive
 from pyro_models.cli.npdv.parts import NAMES, PRESETS
 
 ABOUT = "Fit every pair of some priors and guides to one data set, and set the results side by side."
@@ -39,6 +39,7 @@ def add_compare(commands: Any) -> None:
     shared.add_argument("--preset", choices=PRESETS, help="a published model: the prior decides its clusters")
     for role in SHARED:
         shared.add_argument(f"--{role}", metavar="PART", help=", ".join(NAMES[role]))
+    add_components(shared)
     shared.add_argument("--max-clusters", type=whole_number(1, 1000), metavar="K", help="the truncation")
     shared.add_argument("--latent-dim", type=whole_number(1, 1024), metavar="Q", help="before pruning")
     shared.add_argument(

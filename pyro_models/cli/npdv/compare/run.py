@@ -22,7 +22,7 @@ from pyro_models.cli.npdv.compare.options import SHARED
 from pyro_models.cli.npdv.compare.results import Result, Run, counts_table, results_table, runs_table, show
 from pyro_models.cli.npdv.compare.sweep import Setting, Sweep
 from pyro_models.cli.npdv.data import read_data
-from pyro_models.cli.npdv.parts import build_part
+from pyro_models.cli.npdv.parts import build_part, build_priors
 from pyro_models.cli.npdv.raw_counts import in_own_units
 from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.data.dataset import Dataset
@@ -46,7 +46,7 @@ Rows = NDArray[np.intp]
 
 
 def compare(args: argparse.Namespace) -> None:
-    priors = {text: build_part("prior", text) for text in args.priors}
+    priors = build_priors(args.priors, args.components)
     guides = {text: build_part("guide", text) for text in args.guides}
     shared = {role: build_part(role, getattr(args, role)) for role in SHARED if getattr(args, role)}
     if len(priors) * len(guides) > MAX_PAIRS:
