@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,6 +14,7 @@ import pytest
 from pyro_models import NPDV, ProtoVAE
 from pyro_models.cli import npdv
 from pyro_models.clustering import NeighbourAgreement
+from pyro_models.npdv import presets
 from pyro_models.npdv.inference.plan import TrainingPlan
 from pyro_models.runtime.storage import FORMAT_VERSION
 from tests.fixtures.outputs import applied, npdv_outputs, protovae_outputs, resumed_npdv, resumed_protovae
@@ -78,6 +80,18 @@ def test_a_first_release_checkpoint_keeps_its_defaults_through_a_second_interrup
     model = resumed_npdv(rows, folder)
     assert isinstance(model.model_.clustering, NeighbourAgreement)
     np.testing.assert_array_equal(model.cluster_probabilities_, unbroken.cluster_probabilities_)
+
+
+def test_a_first_release_checkpoint_resumes_with_the_preset_of_its_time(tmp_path):
+    source = Path(__file__).parent / "fixtures/format-1"
+    folder = shutil.copytree(source / "checkpoint-iwmm", tmp_path / "checkpoint")
+    before = json.loads((folder / "model.json").read_text())["config"]["history"]["elbo"]
+    model = presets.iwmm(max_clusters=6, device="cpu")
+    model.schedule = replace(model.schedule, rounds=3)
+    model.fit(np.load(source / "inputs.npz")["rows"], checkpoint=folder, resume=True)
+    assert model.history_["elbo"][: len(before)] == before
+    assert 0 < len(before) < len(model.history_["elbo"]) == 3 * 10
+    assert model.model_.prior.given_components is None
 
 
 def test_apply_says_when_a_row_is_in_no_fitted_cluster(tmp_path):

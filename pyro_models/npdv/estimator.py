@@ -19,7 +19,7 @@ from pyro_models.guides import LatentGuide
 from pyro_models.kernels import ARD
 from pyro_models.likelihoods import SparseGP
 from pyro_models.npdv.inference.chains import MAX_CHAINS, fit_chains
-from pyro_models.npdv.inference.fit import MEMORY_OPTIONS, Settings, fit_warnings, seed_from
+from pyro_models.npdv.inference.fit import MEMORY_OPTIONS, Revisions, Settings, fit_warnings, seed_from
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs import validation
 from pyro_models.npdv.inputs.encoding import Floats
@@ -76,6 +76,8 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         chain_agreement_: Whether the chains agree, as a `ChainAgreement`. None for one chain.
         point_index_: Each row's place among the points of `model_`, which are the distinct rows, (N,).
     """
+
+    _revisions: Revisions
 
     def __init__(
         self,

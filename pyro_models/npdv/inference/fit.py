@@ -3,7 +3,7 @@
 import hashlib
 import os
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -42,6 +42,8 @@ MEMORY_OPTIONS = (
     "max_clusters (--max-clusters), latent_dim (--latent-dim), the schedule's batch_size, "
     "or the number of rows (--limit)"
 )
+Revisions = dict[str, tuple[Any, Any]]
+"""The options that a preset sets otherwise than in the first release: their values then, and now."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Settings:
     seed: int
     device: torch.device
     verbose: bool
+    revisions: Revisions = field(default_factory=dict)
 
     @classmethod
     def of(cls, options: Any) -> "Settings":
@@ -84,6 +87,7 @@ class Settings:
             seed_from(options.random_state),
             resolve_device(options.device),
             bool(options.verbose),
+            getattr(options, "_revisions", {}),
         )
 
     def truncation(self, points: int) -> int:
@@ -95,8 +99,14 @@ class Settings:
         if clustering is None or isinstance(clustering, PartitionPosterior):
             clustering = NeighbourAgreement(clustering.resolution if clustering else 1.0)
         graph.lift = graph.lift or FIRST_LIFT
-        parts = replace(self.parts, clustering=clustering, graph=graph)
-        return replace(self, parts=parts, schedule=replace(self.schedule, antithetic=False))
+        parts, schedule = replace(self.parts, clustering=clustering, graph=graph), self.schedule
+        for name, (then, now) in self.revisions.items():
+            if name == "schedule":
+                own = {key: value for key, value in vars(schedule).items() if value != getattr(now, key)}
+                schedule = replace(then, **own)
+            elif getattr(parts, name) is now:
+                parts = replace(parts, **{name: then})
+        return replace(self, parts=parts, schedule=replace(schedule, antithetic=False))
 
 
 def fit_rows(

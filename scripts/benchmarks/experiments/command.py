@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.experiments.findings import Findings
 from benchmarks.quality.results import DEFAULT_CACHE, ResultCache
-from benchmarks.sets import read_set
+from benchmarks.sets import read_folder, read_set
 from pyro_models.cli.command import Parser, run, whole_number
 from pyro_models.cli.output_folder import check_writable, staged
 from pyro_models.errors import InputError
@@ -47,7 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
 
     iwmm = add("iwmm", _iwmm, "NN-iWMM and iWMM on generated shapes, Iris and Wine")
-    iwmm.add_argument("--sets", nargs="+", metavar="NAME", help="default: all six")
+    iwmm.add_argument("--sets", nargs="+", metavar="NAME", help="default: all")
+    iwmm.add_argument("--shapes", type=Path, metavar="FOLDER", help="use the paper's iwmm-*.npz from here")
     _option(iwmm, "--seeds", whole_number(0), [0, 1, 2], "N", nargs="+")
     return run(parser, argv)
 
@@ -103,7 +104,8 @@ def _brown(args: argparse.Namespace) -> Findings:
 def _iwmm(args: argparse.Namespace) -> Findings:
     from benchmarks.experiments import iwmm
 
-    sets = {data.name: data for data in iwmm.all_sets()}
+    found = read_folder(args.shapes, list(iwmm.AUTHORS_SETS)) if args.shapes else iwmm.all_sets()
+    sets = {data.name: data for data in found}
     if unknown := [name for name in args.sets or () if name not in sets]:
         raise InputError(f"no set {', '.join(unknown)}; the sets are {', '.join(sets)}")
     return iwmm.run([sets[name] for name in args.sets or sets], args.seeds)
