@@ -17,8 +17,8 @@ __all__ = ["iwmm", "literal", "nn_iwmm"]
 
 
 def literal(**options: Any) -> NPDV:
-    """NPDV as the slides give it: Euclidean affinities of the latents alone, and a component per cluster."""
-    return _build(_literal(), {}, options)
+    """NPDV as the slides give it: affinities of the latents alone, and a full Gaussian per cluster."""
+    return _build(_literal(), {"prior": DirichletProcess(components=NormalWishart())}, options)
 
 
 def nn_iwmm(**options: Any) -> NPDV:
