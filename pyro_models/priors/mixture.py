@@ -221,14 +221,14 @@ class MixturePrior(Prior):
         """What each fitted component, or each union of them, would add to the ELBO, without entropies.
 
         The weights' part is that of the Dirichlet process whose first stick has the same mean, and so does
-        not depend on the components' order.
+        not depend on the components' order. A count below 1 counts as 1, where Gamma(count) would diverge.
         """
         unions = np.eye(members.count, dtype=bool) if unions is None else unions
         counts, (a, b) = (
             torch.from_numpy(unions).to(self.counts) @ self.counts[: members.count],
             self.sticks(),
         )
-        weights = counts.lgamma() + (b[:1] / a[:1]).log().sum()
+        weights = counts.clamp(min=1).lgamma() + (b[:1] / a[:1]).log().sum()
         return (self.family.log_evidences(members, unions) + weights).where(counts > 0, 0)
 
     @torch.no_grad()
