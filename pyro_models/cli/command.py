@@ -1,8 +1,11 @@
 """What every command shares: one-line errors, and the options of a fit."""
 
 import argparse
+import io
 import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
@@ -12,6 +15,7 @@ from typing import NoReturn
 
 from pyro_models import __version__
 from pyro_models.errors import InputError, TrainingError
+from pyro_models.runtime.names import for_terminal
 
 
 class Parser(argparse.ArgumentParser):
@@ -21,7 +25,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(**{**settings, "allow_abbrev": False})  # type: ignore[arg-type]
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {message} (see --help)\n")
+        self.exit(2, f"error: {for_terminal(message)} (see --help)\n")
 
 
 def whole_number(minimum: int, maximum: int = 2**32 - 1) -> Callable[[str], int]:
@@ -80,17 +84,38 @@ def _limit_openmp_spinning() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 
+@contextmanager
+def _terminated_as_interrupted() -> Iterator[None]:
+    """SIGTERM then cleans up and saves as Ctrl-C does."""
+    takes_over = threading.current_thread() is threading.main_thread()
+    if takes_over := takes_over and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        if takes_over:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def say(message: str) -> None:
+    """Print to standard error a message that may hold the user's names or texts."""
+    print(for_terminal(message), file=sys.stderr, flush=True)
+
+
 def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     """Call the `handler` that the parser selects, and return the exit status."""
     parser.add_argument("--version", action="version", version=f"pyro-npdv {__version__}")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # On Windows a redirected stream has a small code page.
+            stream.reconfigure(errors="backslashreplace")
     args = parser.parse_args(argv)
     _limit_openmp_spinning()
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+    with warnings.catch_warnings(), _terminated_as_interrupted():
+        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         try:
             args.handler(args)
         except (InputError, TrainingError, OSError) as error:
-            print(f"error: {error}", file=sys.stderr)
+            say(f"error: {error}")
             return 1
         except KeyboardInterrupt:
             print("interrupted", file=sys.stderr)

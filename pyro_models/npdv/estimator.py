@@ -32,6 +32,7 @@ from pyro_models.priors import Prior
 from pyro_models.runtime.distributed import writes
 from pyro_models.runtime.memory import memory_advice
 from pyro_models.runtime.options import check_whole
+from pyro_models.runtime.threads import in_turn
 from pyro_models.runtime.training.history import History
 from pyro_models.visualization import NeighbourGraph, Visualization
 
@@ -105,8 +106,15 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         self.schedule, self.standardize, self.n_chains = schedule, standardize, n_chains
         self.device, self.random_state, self.verbose = device, random_state, verbose
 
+    @in_turn()
     def fit(
-        self, X: Any, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None, resume: bool = False
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        checkpoint: str | os.PathLike[str] | None = None,
+        resume: bool = False,
+        keep_checkpoint: bool = False,
     ) -> Self:
         """Fit an array, sparse matrix, DataFrame or tensor, with NaN for missing cells.
 
@@ -115,6 +123,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
             y: Ignored.
             checkpoint: A folder where the unfinished fit is saved, every two minutes and on Ctrl-C.
             resume: Whether to continue the fit that is saved there.
+            keep_checkpoint: Whether the finished fit stays there too, so that resuming trains nothing.
 
         Returns:
             This estimator.
@@ -125,7 +134,14 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         columns = NPDV()
         with memory_advice(MEMORY_OPTIONS):
             values = validation.checked(columns, X, reset=True)
-            fits = fit_chains(settings, values, int(self.n_chains), checkpoint, resume=resume)
+            fits = fit_chains(
+                settings,
+                values,
+                int(self.n_chains),
+                checkpoint,
+                resume=resume,
+                keep_checkpoint=keep_checkpoint,
+            )
             pool = Pool.of([fitted for fitted, _ in fits])
             self._adopt(pool, fits[pool.lead][1], getattr(columns, "feature_names_in_", None))
         messages = fit_warnings(self.fitted_, self.n_clusters_, int(self.empty_.sum()))

@@ -43,6 +43,7 @@ from pyro_models.runtime.memory import memory_advice
 from pyro_models.runtime.options import check_not_negative, check_whole
 from pyro_models.runtime.seeding import seeded
 from pyro_models.runtime.storage import load_folder, save_folder
+from pyro_models.runtime.threads import in_turn
 from pyro_models.runtime.training.history import History
 
 Images = ImageSet | ArrayLike | Tensor
@@ -109,6 +110,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.device, self.random_state, self.verbose = device, random_state, verbose
 
     @memory_advice(SIZES)
+    @in_turn()
     def fit(
         self,
         images: Images,
@@ -171,6 +173,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     @memory_advice("DisCo's queries (--set queries=N)")
+    @in_turn()
     def fit_disco(self, images: Images, disco: DisCo, *, checkpoints: Checkpoints | None = None) -> Self:
         """Train DisCo on the fitted, frozen decoder. From then on `transform` gives its encoder's output.
 

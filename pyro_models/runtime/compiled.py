@@ -4,6 +4,7 @@ import ctypes
 import warnings
 from collections.abc import Callable
 from functools import cache, partial, wraps
+from traceback import walk_tb
 from typing import Any, TypeVar
 
 import torch
@@ -70,10 +71,25 @@ def _compiled(body: Callable[..., None]) -> Any:
         numba.extending.register_jitable(_uncompiled.pop())
     # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+    plain = numba.njit(**options)(body)
     try:
-        return numba.njit(cache=True, **options)(body)
+        machine_code = numba.njit(cache=True, **options)(body)
     except RuntimeError:  # No folder can be written.
-        return numba.njit(**options)(body)
+        return plain
+
+    def call(*arguments: Any) -> Any:
+        nonlocal machine_code
+        try:
+            return machine_code(*arguments)
+        except Exception as error:  # A damaged cache can raise anything, but always before the code has run.
+            modules = (frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__))
+            if "numba.core.caching" not in modules:
+                raise
+            folder, machine_code = machine_code.stats.cache_path, plain
+            warnings.warn(f"numba's cache in {folder} is full or damaged, and is not used", stacklevel=1)
+            return plain(*arguments)
+
+    return call
 
 
 def _on_threads(tasks: list[Callable[[], None]]) -> None:

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
+from pyro_models.runtime.threads import in_turn
+
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
@@ -14,7 +16,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     `pyro.sample` takes no generator, so the global ones have to be borrowed.
     """
     gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(devices=gpus):
+    with in_turn(), torch.random.fork_rng(devices=gpus):
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             with torch.cuda.device(gpu):

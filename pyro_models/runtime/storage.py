@@ -29,6 +29,8 @@ def save_folder(
     folder = Path(folder)
     manifest = {"kind": kind, "format_version": FORMAT_VERSION, "library_version": __version__}
     json.dumps(config)  # It fails here, if at all, before anything is written.
+    if (folder / _MANIFEST).is_file() and b'"library_version"' not in (folder / _MANIFEST).read_bytes():
+        raise InputError(f"{folder / _MANIFEST} is not a saved model's, and would be replaced; move it")
     folder.mkdir(parents=True, exist_ok=True)
     digest = _write_weights(folder, tensors)
     text = json.dumps(manifest | {"weights_sha256": digest, "config": config}, indent=1)

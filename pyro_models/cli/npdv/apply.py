@@ -1,7 +1,6 @@
 """What `npdv apply` does."""
 
 import argparse
-import sys
 import warnings
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,10 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pyro_models.cli.command import say
 from pyro_models.cli.npdv.data import say_what_was_read
 from pyro_models.cli.npdv.model_folder import load_featurizer, load_model
 from pyro_models.cli.npdv.options import table_options
-from pyro_models.cli.output_folder import check_writable, staged
+from pyro_models.cli.output_folder import Output
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.features.embedder import Embedder
 from pyro_models.data.features.featurizers import Featurizer
@@ -24,7 +24,7 @@ from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
 from pyro_models.npdv.inputs.validation import dense_if_gappy
 from pyro_models.reports.npdv.tables import column_names, points_table, row_ids
-from pyro_models.reports.spreadsheets import write_csv
+from pyro_models.reports.spreadsheets import print_csv, write_csv
 from pyro_models.runtime.devices import resolve_device
 
 
@@ -56,12 +56,17 @@ def apply(args: argparse.Namespace) -> None:
     if args.out:
         tables[args.out] = points
     else:
-        write_csv(points, sys.stdout)
+        print_csv(points)
     with ExitStack() as stages:
         for path, table in tables.items():
-            write_csv(table, stages.enter_context(staged(path.parent)) / path.name)
+            write_csv(table, stages.enter_context(_output(path).staged()) / path.name)
     for path in tables:
-        print(f"Wrote {len(data):,} rows to {path}", file=sys.stderr)
+        say(f"Wrote {len(data):,} rows to {path}")
+
+
+def _output(path: Path) -> Output:
+    heading = rb"id,(x,(y,)?(z,)?cluster,probability,uncertainty,log_density,|[^\n]*_std\r\n)"
+    return Output(path.parent, "npdv apply", (path.name,), (None, heading))
 
 
 def _check_outputs(args: argparse.Namespace) -> None:
@@ -71,7 +76,7 @@ def _check_outputs(args: argparse.Namespace) -> None:
             continue
         if (path.exists() and not path.is_file()) or path.resolve() in taken:
             raise InputError(f"{option} must name a file of its own, and not the input; {path} will not do")
-        check_writable(path.parent)
+        _output(path).check()
         taken.add(path.resolve())
 
 

@@ -1,10 +1,10 @@
 """From the data options to a data set."""
 
 import argparse
-import sys
 import warnings
 from dataclasses import replace
 
+from pyro_models.cli.command import say
 from pyro_models.cli.npdv.options import DATASETS, table_options
 from pyro_models.data import numeric_sets
 from pyro_models.data.corpora import loaders
@@ -45,7 +45,7 @@ def read_data(args: argparse.Namespace) -> Dataset:
 
 
 def say_what_was_read(data: Dataset) -> None:
-    print(*data.notes, sep="\n", file=sys.stderr, flush=True)
+    say("\n".join(data.notes))
     if data.empty is not None and data.empty.any():
         warnings.warn(
             f"{data.empty.sum():,} texts have no usable word; they are kept, and marked as empty",

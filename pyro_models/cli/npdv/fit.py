@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 import time
 import warnings
 from dataclasses import replace
@@ -14,15 +13,17 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from pyro_models.cli.command import say
 from pyro_models.cli.npdv.data import read_data
 from pyro_models.cli.npdv.model_folder import save_model
 from pyro_models.cli.npdv.parts import NAMES, build_part, build_priors
 from pyro_models.cli.npdv.raw_counts import in_own_units
-from pyro_models.cli.output_folder import check_writable, staged
+from pyro_models.cli.output_folder import Output
 from pyro_models.clustering import PartitionPosterior
 from pyro_models.data.dataset import Dataset
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV, Schedule, presets
+from pyro_models.npdv.inference.chains import remove_checkpoints
 from pyro_models.reports.npdv.answers import counted_clusters
 from pyro_models.reports.npdv.findings import findings, write_findings
 from pyro_models.reports.npdv.maps import map_figure
@@ -34,9 +35,12 @@ from pyro_models.reports.packing import FINDINGS_FILE
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.distributed import writes
-from pyro_models.runtime.names import printable
+from pyro_models.runtime.names import escape_controls, for_terminal, printable
 
-TABLES = ("points.csv", "clusters.csv")
+RESULTS = (
+    *("points.csv", "clusters.csv", "metrics.json", "map.png", "report.html", FINDINGS_FILE),
+    *("model/model.json", "model/featurizer.txt", "model/featurizer/model.json"),
+)
 HEADLINES = {"knn_accuracy": "10-NN accuracy in the map", "ari": "ARI", "ami": "AMI"}
 
 
@@ -45,17 +49,17 @@ def fit(args: argparse.Namespace) -> None:
     model, device = build_model(args), resolve_device(args.device)
     source = args.corpus or args.dataset or args.input.absolute().stem
     out = args.out or Path("runs", f"{source}-seed{args.seed}")
-    check_writable(out)
-    if args.input and args.input.resolve() in {(out / name).resolve() for name in TABLES}:
-        raise InputError(f"the results would replace the input {args.input}; choose another --out")
+    _output(out).check(args.input)
+    if args.input and out.resolve().is_relative_to(args.input.resolve()) and (out / "report.html").exists():
+        raise InputError(f"the input holds the results in {out}, which would be read as data; move them")
     data = in_own_units(read_data(args), model.likelihood)
 
     loaded = time.monotonic()
     try:
-        model.fit(data.features, checkpoint=out / "checkpoint", resume=args.resume)
+        model.fit(data.features, checkpoint=out / "checkpoint", resume=args.resume, keep_checkpoint=True)
     except KeyboardInterrupt:
         if (out / "checkpoint").exists():
-            print(f"Saved {out / 'checkpoint'}; add --resume to continue.", file=sys.stderr)
+            say(f"Saved {out / 'checkpoint'}; add --resume to continue.")
         raise
     if not writes():
         return
@@ -67,20 +71,25 @@ def fit(args: argparse.Namespace) -> None:
         raise
     except BaseException:
         save_model(out / "unreported-model", model, data.featurizer)
-        print(f"The fit had finished; its model is in {out / 'unreported-model'}.", file=sys.stderr)
+        say(f"The fit had finished; its model is in {out / 'unreported-model'}. --resume writes the rest.")
         raise
+
+
+def _output(out: Path) -> Output:
+    return Output(out, "npdv fit", RESULTS, ("model/featurizer.txt", b"This model reads"))
 
 
 def report(out: Path, data: Dataset, model: NPDV, run: dict[str, Any]) -> None:
     scores = run | fit_scores(data, model)
     clusters = clusters_table(data, model)
-    with staged(out) as folder:
+    with _output(out).staged() as folder:
         write_results(folder, data, model, clusters, scores)
         written = sorted(path.name + "/" * path.is_dir() for path in folder.iterdir())
+    remove_checkpoints(out / "checkpoint")
     show(clusters, scores)
     if model.chain_agreement_:
         print(f"{model.chain_agreement_}.")
-    print(f"Wrote {', '.join(written)} to {printable(str(out))}")
+    print(f"Wrote {', '.join(written)} to {for_terminal(out)}")
 
 
 def build_model(args: argparse.Namespace) -> NPDV:
@@ -131,7 +140,7 @@ def show(clusters: pd.DataFrame, scores: dict[str, Any]) -> None:
     table = Table(*numbers, "Keywords" if named else "Typical rows", box=None, pad_edge=False)
     for row in clusters.itertuples():
         words = row.keywords.split(", ")[:7] if named else filter(None, row[-3:])
-        table.add_row(str(row.cluster), f"{row.size:,}", Text(printable(", ".join(words))))
+        table.add_row(str(row.cluster), f"{row.size:,}", Text(escape_controls(", ".join(words))))
     Console(highlight=False).print(table)
     kept = f"{scores['active_dims']} of {scores['latent_dim']} latent dimensions in use"
     print(f"{counted_clusters(scores['n_clusters'])}; {kept}; trained in {scores['training_seconds']:.0f} s.")

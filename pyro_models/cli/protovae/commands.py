@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from pyro_models.cli.output_folder import check_writable, model_folder, staged
+from pyro_models.cli.command import say
+from pyro_models.cli.output_folder import Output, model_folder
 from pyro_models.cli.protovae import FULL_SCORES_FROM
 from pyro_models.cli.protovae.choices import choose_images, choose_pairs, choose_stages
 from pyro_models.data.images import ImageSet
@@ -23,7 +23,7 @@ from pyro_models.reports.protovae.page import write_report
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.distributed import writes
-from pyro_models.runtime.names import printable
+from pyro_models.runtime.names import for_terminal, printable
 
 PROTOCOLS = {"quick": QUICK, "full": FULL}
 
@@ -37,7 +37,7 @@ def fit(args: argparse.Namespace) -> None:
     model, disco = choose_stages(args)
     device = resolve_device(args.device)
     if writes():
-        check_writable(out)
+        _output(out).check(args.input)
     first, second = (
         Checkpoints(out / name, args.resume, args.checkpoint_seconds)
         for name in ("checkpoint", "checkpoint-disco")
@@ -49,7 +49,7 @@ def fit(args: argparse.Namespace) -> None:
     images = _read(args, model)
     monitor = quick_monitor(images, args.score_every) if args.score_every else None
 
-    _say(f"Method {args.method}, preset {args.preset}, on {device}. Ctrl-C saves, and --resume continues.")
+    say(f"Method {args.method}, preset {args.preset}, on {device}. Ctrl-C saves, and --resume continues.")
     try:
         if not args.base:
             model.fit(images, pairs=choose_pairs(args, images), checkpoints=first, monitor=monitor)
@@ -60,7 +60,7 @@ def fit(args: argparse.Namespace) -> None:
         trained = time.monotonic()
         protocol = choose_protocol(args, model)
         if images.grid is not None:
-            _say(f"Scoring by the {protocol.name} protocol")
+            say(f"Scoring by the {protocol.name} protocol")
         results = {"dataset": source, "method": args.method, "preset": args.preset, "seed": args.seed}
         results |= _scores(model, images, protocol) | {
             "device": str(device),
@@ -69,10 +69,10 @@ def fit(args: argparse.Namespace) -> None:
         _write(out, model, images, results)
     except KeyboardInterrupt:
         if first.exists() or second.exists():
-            _say(f"The checkpoint is in {out}. To continue, run the same command with --resume.")
+            say(f"The checkpoint is in {out}. To continue, run the same command with --resume.")
         raise
     print(_summary(results))
-    print(f"Wrote {out} in {time.monotonic() - started:.0f} s")
+    print(f"Wrote {for_terminal(out)} in {time.monotonic() - started:.0f} s")
 
 
 def score(args: argparse.Namespace) -> None:
@@ -89,7 +89,7 @@ def choose(args: argparse.Namespace) -> None:
     scores = rank_without_labels(models, _read(args, models[0]))
     order = (-scores).argsort(kind="stable")
     for place in order:
-        _say(f"UDR {scores[place]:.3f}  {printable(str(args.models[place]))}")
+        say(f"UDR {scores[place]:.3f}  {printable(str(args.models[place]))}")
     print(args.models[order[0]])
 
 
@@ -105,7 +105,7 @@ def _read(args: argparse.Namespace, model: ProtoVAE) -> ImageSet:
     images = choose_images(args, model.image_size)
     channels, height, width = images.shape
     kind = "grey" if channels == 1 else "colour"
-    _say(f"Data: {images.description}: {len(images):,} {kind} images of {width} x {height}")
+    say(f"Data: {images.description}: {len(images):,} {kind} images of {width} x {height}")
     return images
 
 
@@ -122,19 +122,20 @@ def _scores(model: ProtoVAE, images: ImageSet, protocol: ScoringProtocol, seed: 
     }
 
 
+def _output(out: Path) -> Output:
+    names = (*FIGURES, "codes.csv", "report.html", "metrics.json", "model/model.json")
+    return Output(out, "protovae fit", names, ("metrics.json", rb'.*"preset":.*"reconstruction_loss":'))
+
+
 def _write(out: Path, model: ProtoVAE, images: ImageSet, results: dict[str, Any]) -> None:
-    with staged(out) as stage:
+    with _output(out).staged() as stage:
         model.save(stage / "model")
         subject = images.description if images.grid else results["dataset"]
-        written = save_figures(model, images, stage, f"{results['method']} on {subject}")
+        save_figures(model, images, stage, f"{results['method']} on {subject}")
         write_report(stage / "report.html", model, images, results)
         if images.grid is None:
             _write_codes(stage / "codes.csv", model, images)
-            written.append("codes.csv")
         (stage / "metrics.json").write_text(json.dumps(results, indent=1) + "\n")
-    # Remove an earlier run's figures, which could be mistaken for this one's.
-    for name in {*FIGURES, "codes.csv"} - set(written):
-        (out / name).unlink(missing_ok=True)
 
 
 def _write_codes(path: Path, model: ProtoVAE, images: ImageSet) -> None:
@@ -159,7 +160,3 @@ def _summary(results: dict[str, Any]) -> str:
     if results["skipped"]:
         lines.append(f"Unreadable files skipped: {len(results['skipped'])}; metrics.json lists them")
     return "\n".join(lines)
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)

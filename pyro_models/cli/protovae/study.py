@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pyro_models.cli.output_folder import check_writable, staged
+from pyro_models.cli.output_folder import Output, staged
 from pyro_models.cli.protovae.choices import DATASETS, choose_pairs, choose_stages
 from pyro_models.cli.protovae.commands import choose_protocol
 from pyro_models.cli.protovae.study_config import StudyRun, read_study
@@ -20,7 +20,7 @@ from pyro_models.data.images import ImageSet
 from pyro_models.errors import InputError, TrainingError
 from pyro_models.protovae import Checkpoints, DisCo, ProtoVAE, settings
 from pyro_models.protovae.evaluation import evaluate, grid_of
-from pyro_models.reports.protovae.figures import save_figures
+from pyro_models.reports.protovae.figures import FIGURES, save_figures
 from pyro_models.reports.protovae.study import Row, planes_figure, scores_figure, study_table
 from pyro_models.runtime.distributed import world_size
 from pyro_models.runtime.training.resuming import changed_setting
@@ -34,7 +34,9 @@ def study(args: argparse.Namespace) -> None:
     runs, out = read_study(args.config, args.seeds, args.options), args.out or Path("runs", "study")
     if world_size() > 1:
         raise InputError("a study is one process; to use several GPUs, give each its own --seeds")
-    check_writable(out)
+    _summary(out, args.config.stem).check(args.config)
+    for run in runs if args.figures else ():
+        _figures(out / run.folder).check()
     load: Load = cache(lambda name: DATASETS[name].load())
     waiting, failures = [run for run in runs if _result(out, run) is None], []
     for run in waiting:
@@ -155,14 +157,23 @@ def _rows(runs: list[StudyRun], out: Path, load: Load) -> list[Row]:
     return list(rows.values())
 
 
+def _summary(out: Path, name: str) -> Output:
+    names = (f"{name}.md", f"{name}.png", f"{name}-planes.png")
+    return Output(out, f"protovae study {name}", names, (f"*/*/*/seed*/{RESULT}", b"{"))
+
+
+def _figures(folder: Path) -> Output:
+    return Output(folder, "protovae study", FIGURES, (RESULT, b"{"))
+
+
 def _report(rows: list[Row], out: Path, name: str, *, figures: bool) -> None:
     table = study_table(rows)
-    with staged(out) as stage:
+    with _summary(out, name).staged() as stage:
         (stage / f"{name}.md").write_text(table, encoding="utf-8")
         scores_figure(rows).savefig(stage / f"{name}.png", dpi=100)
         if planes := planes_figure(rows):
             planes.savefig(stage / f"{name}-planes.png", dpi=100)
     for row in rows if figures else []:
-        with staged(row.folders[0]) as stage:
+        with _figures(row.folders[0]).staged() as stage:
             save_figures(row.models[0], row.images, stage, f"{row.method} on {row.images.description}")
     print(table)

@@ -29,6 +29,7 @@ def fit_chains(
     checkpoint: str | os.PathLike[str] | None,
     *,
     resume: bool,
+    keep_checkpoint: bool = False,
     **per_fit: Any,
 ) -> list[tuple[Fitted, History]]:
     """Call `fit_rows` once for each chain, with the further arguments `per_fit`.
@@ -38,7 +39,9 @@ def fit_chains(
     """
     folders = [] if checkpoint is None else _folders(Path(checkpoint), n_chains, resume)
     if n_chains == 1:
-        return [fit_rows(settings, values, checkpoint, resume=resume, **per_fit)]
+        return [
+            fit_rows(settings, values, checkpoint, resume=resume, keep_checkpoint=keep_checkpoint, **per_fit)
+        ]
     fits, begun = [], [_is_begun(folder) for folder in folders]
     with _each_warning_once():
         for chain in range(n_chains):
@@ -47,9 +50,15 @@ def fit_chains(
             own = replace(settings, seed=chain_seed(settings.seed, chain))
             folder, resumes = folders[chain] if folders else None, resume and (not chain or begun[chain])
             fits.append(fit_rows(own, values, folder, resume=resumes, keep_checkpoint=True, **per_fit))
-    for folder in reversed(folders) if writes() else ():
-        remove_checkpoint(folder)
+    if checkpoint is not None and writes() and not keep_checkpoint:
+        remove_checkpoints(Path(checkpoint))
     return fits
+
+
+def remove_checkpoints(checkpoint: Path) -> None:
+    for chain in range(1, MAX_CHAINS):
+        remove_checkpoint(checkpoint / f"chain-{chain}")
+    remove_checkpoint(checkpoint)
 
 
 def chain_seed(seed: int, chain: int) -> int:

@@ -8,7 +8,7 @@ from benchmarks.experiments.findings import Findings
 from benchmarks.quality.results import DEFAULT_CACHE, ResultCache
 from benchmarks.sets import read_folder, read_set
 from pyro_models.cli.command import Parser, run, whole_number
-from pyro_models.cli.output_folder import check_writable, staged
+from pyro_models.cli.output_folder import Output
 from pyro_models.errors import InputError
 
 
@@ -74,9 +74,10 @@ def _topic(text: str) -> tuple[str, list[str]]:
 
 
 def _run_and_write(args: argparse.Namespace) -> None:
-    check_writable(args.out)
+    output = Output(args.out, "experiment_npdv.py", ("results.md",), ("results.md", rb"#+ [^\n]+\n\n.*\| ---"))
+    output.check()
     findings = args.experiment(args)
-    with staged(args.out) as folder:
+    with output.staged() as folder:
         findings.write(folder)
     print(f"{findings.text}\n\nWrote {', '.join(['results.md', *findings.figures])} to {args.out}")
 

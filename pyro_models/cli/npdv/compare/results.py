@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyro_models.cli.npdv.compare.sweep import Setting
-from pyro_models.runtime.names import printable
+from pyro_models.runtime.names import for_terminal, printable
 
 DIGITS = {
     "log_density": 2,
@@ -138,7 +138,7 @@ def show(table: pd.DataFrame, results: Sequence[Result], fitted: int, held_out: 
         spreads = done.get(f"{name}_sd", pd.Series(np.nan, done.index))
         cells = [_cell(*pair, DIGITS[name]) for pair in zip(done[name], spreads, strict=True)]
         shown.insert(shown.shape[1], name, cells, True)
-    print(printable(shown.to_string(index=False)))
+    print(for_terminal(shown.to_string(index=False)))
     print(f"Fitted to {fitted:,} rows. log_density is a lower bound, in nats a row, on {held_out:,} others.")
     if (seeds := done["seeds"].max()) > 1:
         print(f"The figures are means over {seeds} seeds, with their standard deviations in brackets.")

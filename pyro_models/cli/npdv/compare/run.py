@@ -24,7 +24,7 @@ from pyro_models.cli.npdv.compare.sweep import Setting, Sweep
 from pyro_models.cli.npdv.data import read_data
 from pyro_models.cli.npdv.parts import build_part, build_priors
 from pyro_models.cli.npdv.raw_counts import in_own_units
-from pyro_models.cli.output_folder import check_writable, staged
+from pyro_models.cli.output_folder import Output
 from pyro_models.data.dataset import Dataset
 from pyro_models.errors import InputError, TrainingError
 from pyro_models.metrics import knn_accuracy
@@ -34,14 +34,14 @@ from pyro_models.npdv.inputs.initialisation import LATENT_DIM
 from pyro_models.npdv.part_checks import check_prior_and_guide
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
-from pyro_models.runtime.names import printable
+from pyro_models.runtime.names import for_terminal
 from pyro_models.runtime.parts import Start
 from pyro_models.runtime.seeding import seeded
 
 MAX_HELD_OUT = 2000
 MAX_PAIRS, MAX_FITS = 64, 1024
 NEIGHBOURS = 10
-TABLES = ("comparison.csv", "runs.csv", "n_clusters.csv")
+RESULTS = ("comparison.csv", "runs.csv", "n_clusters.csv", "maps.png", "n_clusters.png", "sensitivity.png")
 Rows = NDArray[np.intp]
 
 
@@ -74,9 +74,8 @@ def compare(args: argparse.Namespace) -> None:
         )
     source = args.corpus or args.dataset or args.input.absolute().stem
     out = args.out or Path("runs", f"{source}-compare-seed{args.seed}")
-    check_writable(out)
-    if args.input and args.input.resolve() in {(out / name).resolve() for name in TABLES}:
-        raise InputError(f"the results would replace the input {args.input}; choose another --out")
+    output = Output(out, "npdv compare", RESULTS, ("comparison.csv", b"prior,guide,log_density,"))
+    output.check(args.input)
     data = in_own_units(read_data(args), shared.get("likelihood"))
     if "likelihood" in shared:  # Before the split, so that an error names the file's own row.
         shared["likelihood"].as_real(data.features)
@@ -98,7 +97,7 @@ def compare(args: argparse.Namespace) -> None:
         raise InputError("none of the pairs of prior and guide can be fitted")
 
     table = results_table(results)
-    with staged(out) as folder:
+    with output.staged() as folder:
         write_csv(table, folder / "comparison.csv")
         write_csv(runs_table(results), folder / "runs.csv")
         write_csv(counts_table(results), folder / "n_clusters.csv")
@@ -108,7 +107,7 @@ def compare(args: argparse.Namespace) -> None:
             sensitivity_figure(results, sweep.name).savefig(folder / "sensitivity.png")
         written = sorted(path.name for path in folder.iterdir())
     show(table, results, len(fitted), len(held_out))
-    print(f"Wrote {', '.join(written)} to {printable(str(out))}")
+    print(f"Wrote {', '.join(written)} to {for_terminal(out)}")
 
 
 def _fit_seeds(

@@ -1,6 +1,5 @@
 """The answers of `npdv inspect` as tables in a terminal."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
@@ -8,10 +7,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from pyro_models.reports.npdv.answers import Answer, counted_clusters, described
+from pyro_models.runtime.names import escape_controls
 
 EXCERPT, WORDS = 160, 6
 NUMERIC = {"Cluster", "Size", "Weight", "Entropy"}
-CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def show_overview(answer: Answer) -> None:
@@ -109,14 +108,9 @@ def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     )
     table = Table(*columns, box=None, pad_edge=False)
     for row in cells:
-        table.add_row(*(Text(_escape_controls(row[k])) for k in kept))
+        table.add_row(*(Text(escape_controls(row[k])) for k in kept))
     Console(highlight=False).print(table)
 
 
 def _print(line: str) -> None:
-    print(_escape_controls(line))
-
-
-def _escape_controls(text: str) -> str:
-    """Escape control characters and undecodable bytes, so that a text cannot drive the terminal."""
-    return CONTROLS.sub(lambda found: " " if found[0].isspace() else ascii(found[0])[1:-1], text)
+    print(escape_controls(line))
