@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from gpytorch.kernels import Kernel
@@ -13,6 +13,7 @@ from pyro_models.clustering import PartitionPosterior
 from pyro_models.clustering.assignments import Assignments
 from pyro_models.errors import InputError
 from pyro_models.guides import GaussianGuide, LatentGuide
+from pyro_models.guides.autoguide import as_guide
 from pyro_models.kernels import ARD, NNGPReLUKernel
 from pyro_models.kernels.relevance import scaled_kernels, start_lengthscales
 from pyro_models.likelihoods import GaussianLikelihood, SparseGP
@@ -38,7 +39,7 @@ CONTRACTS: dict[str, type[nn.Module]] = {
 
 @dataclass(frozen=True)
 class Parts:
-    """The replaceable parts as the user gave them. None stands for the default."""
+    """The replaceable parts as the user gave them. None stands for the default. An autoguide gets wrapped."""
 
     kernel: Kernel | ARD | None = None
     prior: Prior | None = None
@@ -49,6 +50,7 @@ class Parts:
     clustering: Assignments | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "guide", as_guide(self.guide))
         for field in fields(self):
             part, contract = getattr(self, field.name), CONTRACTS[field.name]
             if part is not None and not isinstance(part, (contract, ARD) if contract is Kernel else contract):
@@ -100,6 +102,14 @@ class Program(nn.Module):
         return {
             name: self.guide.latents if name == "guide" else getattr(self.model, name) for name in CONTRACTS
         }
+
+    def parameter_groups(self, trained: list[nn.Parameter]) -> list[Any]:
+        """Adam's groups, each with the "rate" that multiplies its learning rate. That of the first is 1."""
+        rates = self.guide.latents.rates()
+        return [
+            {"params": [parameter for parameter in trained if rates.get(parameter, 1) == rate], "rate": rate}
+            for rate in dict.fromkeys([1, *rates.values()])
+        ]
 
     @torch.no_grad()
     def moments(self) -> Moments:

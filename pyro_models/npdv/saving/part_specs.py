@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from pyro_models import clustering, guides, likelihoods, priors, visualization
 from pyro_models.errors import InputError
+from pyro_models.guides.autoguide import as_guide
 from pyro_models.kernels import NNGPReLUKernel
 from pyro_models.likelihoods.precision import AnyPrecision
 from pyro_models.runtime.parts import Part
@@ -59,10 +60,16 @@ def rebuild(role: str, description: Mapping[str, Any], own: Any = None, **inner:
     `inner` holds the same for the parts among its arguments.
     """
     name, settings = description["class"], description["settings"]
+    own = as_guide(own)
     if isinstance(own, Part | type):
         _check_same(role, description, own)
     if own is not None and not isinstance(own, type):
         return own
+    if settings is None and KNOWN.get(name) is guides.PyroAutoguide:
+        raise InputError(
+            "the model was fitted with an autoguide of your own, or with options that are not plain values; "
+            "pass the same to load as guide=..., or to the command as --guide FILE.py:CLASS"
+        )
     if settings is None or (own is None and not description["built_in"]):
         hint = name if settings is not None else f"{name}(...)"
         what = "a family of components" if role == "components" else f"a {role}"
@@ -85,6 +92,8 @@ def _built_in(role: str, name: str, settings: Mapping[str, Any]) -> type:
     """GPyTorch's constructors accept any keyword, so a later release's setting would be dropped unseen."""
     if (kind := KNOWN.get(name)) is None:
         raise InputError(f"this release has no {role} {name}; upgrade pyro-npdv")
+    if kind is guides.PyroAutoguide:  # It checks the name against its own table, and the options too.
+        return kind
     known = (*KERNEL_OPTIONS[kind], "active_dims") if kind in KERNEL_OPTIONS else _arguments(kind)
     if later := sorted(settings.keys() - known):
         raise InputError(f"this release's {name} has no setting {', '.join(later)}; upgrade pyro-npdv")
