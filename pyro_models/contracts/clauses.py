@@ -10,6 +10,7 @@ from linear_operator import to_dense
 from pyro import poutine
 
 from pyro_models.contracts.trial import Trial, close, require, sampling_error
+from pyro_models.guides.draws import RANDOM_DRAWS, closed_form_moments
 from pyro_models.npdv import NPDV
 from pyro_models.npdv.saving.part_specs import describe
 from pyro_models.priors import MixturePrior
@@ -86,7 +87,12 @@ def posterior_ignores_the_rest_of_the_batch(trial: Trial) -> None:
     data = trial.program.data
     rows = data.rows.flip(0)[::7]
     pairs = zip(trial.trained.moments(data.take(rows)), trial.trained.moments(data), strict=True)
-    require(all(close(some, every[rows]) for some, every in pairs), "select the rows by batch.rows")
+    if closed_form_moments(trial.trained(data)) is None:  # Then they agree only up to sampling error.
+        (some, every), (_, variance) = pairs
+        error = 8 * (variance[rows] / RANDOM_DRAWS).sqrt() + 1e-4
+        require(((some - every[rows]).abs() <= error).all(), "select the rows by batch.rows")
+    else:
+        require(all(close(some, every[rows]) for some, every in pairs), "select the rows by batch.rows")
 
 
 def gradients_reach_the_guide(trial: Trial) -> None:

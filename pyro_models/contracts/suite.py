@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from pyro_models.contracts.clauses import CLAUSES
 from pyro_models.contracts.trial import Trial, generated_rows
 from pyro_models.errors import InputError
+from pyro_models.guides.autoguide import as_guide
 from pyro_models.kernels import ARD
 from pyro_models.npdv.program import CONTRACTS
 from pyro_models.priors import Components, DirichletProcess
@@ -26,8 +27,8 @@ def check_part(part: object, rows: ArrayLike | None = None) -> list[str]:
     """Fit a small NPDV with an untrained part, and test the part against its contract.
 
     Args:
-        part: A kernel, prior, guide, likelihood, map loss, graph or clustering. `Components` are tested in a
-            Dirichlet process.
+        part: A kernel, prior, guide, likelihood, map loss, graph or clustering, or an autoguide's class.
+            `Components` are tested in a Dirichlet process.
         rows: Data to fit, (N, D) with N at least 40, for a likelihood that needs values of its own kind. None
             generates real-valued rows.
 
@@ -39,6 +40,7 @@ def check_part(part: object, rows: ArrayLike | None = None) -> list[str]:
     """
     if isinstance(part, Components):
         part = DirichletProcess(components=part)
+    part = as_guide(part)
     roles = [role for role, kind in CONTRACTS.items() if isinstance(part, kind)]
     roles = ["kernel"] if isinstance(part, ARD) else roles
     if not roles:

@@ -66,13 +66,7 @@ def check_prior_and_guide(prior: Prior, guide: LatentGuide, data: Batch, dims: i
     _check_shapes("guide", guide, q, (len(batch.rows),), dims)
     if not q.has_rsample:
         raise InputError(f"the guide {_name(guide)} has no rsample, so gradients cannot reach it")
-    try:
-        q.mean, q.variance  # noqa: B018
-    except NotImplementedError:
-        raise InputError(
-            f"the guide {_name(guide)} has no mean or variance, which the clusters need"
-        ) from None
-    if not _unbounded(p) and (_unbounded(q) or not p.support.check(q.mean).all()):  # type: ignore[union-attr]
+    if not _unbounded(p) and (_unbounded(q) or not p.support.check(guide.moments(batch)[0]).all()):  # type: ignore[union-attr]
         raise InputError(
             f"the guide {_name(guide)} can reach latents that the prior {_name(prior)} rules out; "
             "use a prior over all real numbers, or a guide with the same support"
