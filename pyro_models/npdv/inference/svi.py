@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 import torch
-from pyro.poutine.messenger import Messenger
-from torch import Tensor, distributions
+from torch import Tensor
 
 from pyro_models.errors import InputError, TrainingError
+from pyro_models.guides.draws import Mirrored
 from pyro_models.npdv.model import PENALTIES
 from pyro_models.npdv.program import Program
 from pyro_models.runtime.averaging import averaged
@@ -24,7 +24,6 @@ from pyro_models.runtime.training.terms import site_terms, trace_pair, validatio
 
 Model = Callable[[Batch], Any]
 STEPS_BETWEEN_READS = 10
-GAUSSIANS = (distributions.Normal, distributions.MultivariateNormal, distributions.LowRankMultivariateNormal)
 
 
 class MinibatchSVI:
@@ -36,12 +35,13 @@ class MinibatchSVI:
         self.program, self.data, self.seed, self.ranks = program, program.data, seed, ranks
         if (smallest := self.data.total // batches) < ranks.size:
             raise InputError(f"a minibatch of {smallest} rows cannot be shared among {ranks.size} processes")
+        program.guide.latents.check_batches(batches)
         self.batches = batches
         """The minibatches in an epoch, which visits each row once."""
         self.antithetic = antithetic and batches == 1
         embedding = program.model.visualization.embedding
         trained = [parameter for parameter in program.parameters() if parameter is not embedding]
-        self.optimiser = RowAdam(trained)
+        self.optimiser = RowAdam(program.parameter_groups(trained))
         self.history: History = {}
         self._unread: list[tuple[list[str], Tensor]] = []
         self._epoch: tuple[int, tuple[Tensor, ...]] = (-1, ())
@@ -53,7 +53,8 @@ class MinibatchSVI:
 
     def step(self, model: Model, learning_rate: float, betas: tuple[float, float]) -> None:
         self.backward(model)
-        self.optimiser.param_groups[0].update(lr=learning_rate, betas=betas)
+        for group in self.optimiser.param_groups:
+            group.update(lr=learning_rate * group["rate"], betas=betas)
         self.optimiser.step()
         if self.steps == 1 or len(self._unread) == STEPS_BETWEEN_READS:
             self.read_terms()
@@ -114,21 +115,11 @@ class MinibatchSVI:
         return replace(self.data.take(self.ranks.share(rows)), ranks=self.ranks)
 
 
-class _Mirrored(Messenger):
-    """Reflects the draw of x in its mean, which leaves a Gaussian as it is."""
-
-    def _pyro_sample(self, site: Any) -> None:
-        q = site["fn"]
-        family = q.base_dist if isinstance(q, distributions.Independent) else q
-        if site["name"] == "x" and isinstance(family, GAUSSIANS):
-            site["value"] = 2 * q.mean - q.rsample()
-
-
 def _loss(
     program: Program, model: Model, batch: Batch, share: float, mirrored: bool
 ) -> tuple[Tensor, list[str], Tensor]:
     """A rank's loss, whose mean over the ranks is the minibatch's; and its `share` of each site's term."""
-    guide = _Mirrored()(program.guide) if mirrored else program.guide
+    guide = Mirrored("x")(program.guide) if mirrored else program.guide
     sites = site_terms(*trace_pair(model, guide, batch))
     terms = share * torch.stack([term.float() for term in sites.values()])
     return terms.sum() * (-batch.ranks.size / batch.total), list(sites), terms.detach()
