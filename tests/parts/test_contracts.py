@@ -34,12 +34,14 @@ def test_every_exported_part_has_a_name():
     named |= {find_part("components", name)[0].__name__ for name in FAMILIES}
     bases = {"Prior", "MixturePrior", "LatentGuide", "SparseGP", "NonGaussianLikelihood", "Visualization"}
     exported = {name for package in (guides, likelihoods, priors, visualization) for name in package.__all__}
-    assert exported - named == bases | {"Components", "NeighbourGraph", "NormalGamma"}
+    assert exported - named == bases | {"Components", "NeighbourGraph", "NormalGamma", "PyroAutoguide"}
 
 
-# "dp", both "gaussian" parts and "none" are in every fit that does not replace them.
+# "dp", both "gaussian" parts and "none" are in every fit that does not replace them. Pyro builds the networks
+# of "flow" on the default device, so test_autoguides.py watches it once they have been moved.
 @pytest.mark.parametrize(
-    ("role", "name"), [(r, n) for r, n in NAMED if r != "kernel" and n not in ("dp", "gaussian", "none")]
+    ("role", "name"),
+    [(r, n) for r, n in NAMED if r != "kernel" and n not in ("dp", "gaussian", "none", "flow")],
 )
 def test_no_tensor_is_made_off_the_device(role, name, quick, generate, stray_tensors_to_meta):
     part = build_part(role, name)

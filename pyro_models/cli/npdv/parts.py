@@ -26,6 +26,13 @@ NAMES = {
         "full": "pyro_models.guides:FullCovarianceGuide",
         "encoder": "pyro_models.guides:EncoderGuide",
         "point": "pyro_models.guides:PointGuide",
+        "flow": "pyro_models.guides:FlowGuide",
+        "auto-normal": "pyro.infer.autoguide:AutoNormal",
+        "auto-delta": "pyro.infer.autoguide:AutoDelta",
+        "auto-diagonal": "pyro.infer.autoguide:AutoDiagonalNormal",
+        "auto-low-rank": "pyro.infer.autoguide:AutoLowRankMultivariateNormal",
+        "auto-multivariate": "pyro.infer.autoguide:AutoMultivariateNormal",
+        "auto-iaf": "pyro.infer.autoguide:AutoIAFNormal",
     },
     "kernel": {
         "nngp": "pyro_models.kernels:NNGPReLUKernel",
@@ -55,11 +62,15 @@ PRESETS = ("literal", "nn-iwmm", "iwmm")
 
 def build_part(role: str, text: str, **more: Any) -> Any:
     """`text` is NAME or FILE.py:CLASS, either with optional arguments: dp(concentration=2)."""
+    from pyro_models.guides import PyroAutoguide
+    from pyro_models.guides.autoguide_classes import is_autoguide
     from pyro_models.kernels import ARD
     from pyro_models.npdv.program import CONTRACTS
     from pyro_models.priors import Components
 
     kind, options = find_part(role, text)
+    if role == "guide" and is_autoguide(kind):
+        return PyroAutoguide(kind, **options, **more)
     if (base := (CONTRACTS | {"components": Components})[role]) not in kind.__mro__:
         raise InputError(f"--{role} {text}: {kind.__name__} must derive from {base.__name__}")
     try:
