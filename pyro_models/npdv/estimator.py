@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -50,7 +50,8 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         latent_dim: Q, before ARD prunes any. None is the data's rank, up to 48.
         kernel: A GPyTorch kernel or an `ARD`. None is `ARD(NNGPReLUKernel)`.
         prior: The prior on the latents. None is `DirichletProcess()`.
-        guide: Their variational family. None is `GaussianGuide()`, or `EncoderGuide()` under torchrun.
+        guide: Their variational family, or the class of one of Pyro's continuous autoguides. None is
+            `GaussianGuide()`, or `EncoderGuide()` under torchrun.
         likelihood: The sparse GP and its observation model. None is `GaussianLikelihood()`.
         visualization: The map loss. None is `TSNE()`.
         device: "auto", "cpu", "cuda" or "cuda:N".
@@ -87,7 +88,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         latent_dim: int | None = None,
         kernel: Kernel | ARD | None = None,
         prior: Prior | None = None,
-        guide: LatentGuide | None = None,
+        guide: LatentGuide | Callable[..., Any] | None = None,
         likelihood: SparseGP | None = None,
         visualization: Visualization | None = None,
         device: str | torch.device = "auto",
