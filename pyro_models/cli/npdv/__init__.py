@@ -15,6 +15,7 @@ from pyro_models.cli.npdv.options import (
     positive,
 )
 from pyro_models.cli.npdv.parts import NAMES, PRESETS
+from pyro_models.cli.npdv.reference.options import add_reference
 
 FIT = "Map and cluster a corpus, a built-in data set or a file of your own."
 
@@ -27,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _add_apply(commands.add_parser("apply", help=about, description=about))
     add_inspect(commands)
     add_compare(commands)
+    add_reference(commands)
     return run(parser, argv)
 
 

@@ -1,0 +1,1 @@
+"""`npdv reference`: judge a small fit's guide against MCMC."""

@@ -1,0 +1,1 @@
+"""An MCMC reference for small fits, against which a guide can be judged."""
