@@ -12,7 +12,7 @@ import pyro.distributions as dist
 import pytest
 import torch
 from pyro import poutine
-from pyro.infer import autoguide
+from pyro.infer import Predictive, autoguide
 from sklearn.base import clone
 
 from pyro_models import NPDV, guides
@@ -92,6 +92,22 @@ def test_a_resumed_and_reloaded_fit_equals_an_unbroken_one(options, quick, blobs
     loaded = NPDV.load(tmp_path / "model", "cpu")
     assert loaded.history_ == unbroken.history_
     assert np.array_equal(loaded.latent_std_, unbroken.latent_std_)
+
+
+@pytest.mark.filterwarnings("ignore:.*chains")
+@pytest.mark.parametrize("name", ["auto-low-rank(rank=2)", "auto-iaf", "flow", "smooth(width=0.5)"])
+def test_each_chain_has_a_guide_of_its_own_and_all_are_saved(name, quick, blobs, tmp_path):
+    model = quick(guide=build_part("guide", name), latent_dim=2, n_chains=2).fit(blobs)
+    model.save(tmp_path)
+    loaded = NPDV.load(tmp_path, "cpu")
+    assert loaded.guide.settings() == model.guide.settings()
+    means = [[chain.program.moments().mean for chain in fit.pool_.chains] for fit in (model, loaded)]
+    assert not torch.equal(*means[0])
+    torch.testing.assert_close(*means, atol=0, rtol=0)
+    assert np.array_equal(loaded.cluster_probabilities_, model.cluster_probabilities_)
+    drawn = Predictive(loaded.model_, guide=loaded.guide_, num_samples=2)()
+    assert np.isfinite(loaded.to_rows(drawn["y"])).all()
+    assert (drawn["x"][0] - means[0][model.pool_.lead]).abs().mean() < 2 * model.latent_std_.mean()
 
 
 def test_loading_asks_for_what_json_cannot_hold_and_knows_only_its_own_names(quick, blobs, tmp_path):

@@ -37,12 +37,13 @@ def trained(guide, latents, log_density, steps=300, draws=8):
     ("guide", "best"),
     [
         (guides.GaussianGuide(), MEAN_FIELD),
+        (guides.SmoothGuide(), MEAN_FIELD),
         (guides.EncoderGuide(64), MEAN_FIELD),
         (guides.LowRankGuide(2), COVARIANCE),
         (guides.FullCovarianceGuide(), COVARIANCE),
         (guides.PointGuide(), 0 * COVARIANCE),
     ],
-    ids=["gaussian", "encoder", "low-rank", "full", "point"],
+    ids=["gaussian", "smooth", "encoder", "low-rank", "full", "point"],
 )
 def test_a_guide_finds_the_best_member_of_its_family(guide, best):
     features = torch.randn(40, 3)

@@ -26,6 +26,7 @@ NAMES = {
         "full": "pyro_models.guides:FullCovarianceGuide",
         "encoder": "pyro_models.guides:EncoderGuide",
         "point": "pyro_models.guides:PointGuide",
+        "smooth": "pyro_models.guides:SmoothGuide",
         "flow": "pyro_models.guides:FlowGuide",
         "auto-normal": "pyro.infer.autoguide:AutoNormal",
         "auto-delta": "pyro.infer.autoguide:AutoDelta",
