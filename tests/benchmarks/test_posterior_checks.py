@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from benchmarks.posterior import between_seeds, known_answers, pooling
+from benchmarks.posterior import between_seeds, guides, known_answers, pooling
 from benchmarks.posterior.command import main
 from pyro_models.npdv import NPDV, Schedule
 
@@ -40,3 +40,12 @@ def test_lone_and_pooled_chains_recover_distant_blobs(tmp_path, capsys, monkeypa
     assert main(["chains", str(tmp_path / "blobs.npz"), "--seeds", "0"]) == 0
     row = next(line for line in capsys.readouterr().out.splitlines() if "blobs" in line)
     assert [cell.strip() for cell in row.split("|")][2:4] == ["1 of 1", "1.000, 1.000"]
+
+
+def test_a_point_has_none_of_the_references_spread(capsys, monkeypatch):
+    monkeypatch.setattr(guides, "GUIDES", ("point", "gaussian"))
+    monkeypatch.setattr(guides, "SCHEDULE", Schedule(2, 1, 1))
+    monkeypatch.setattr(guides, "SAMPLER", {"n_draws": 8, "warm_up": 8, "n_chains": 1, "max_tree_depth": 1})
+    assert main(["guides", "--seeds", "0"]) == 0
+    point, gaussian = (float(line.split("|")[2]) for line in capsys.readouterr().out.splitlines()[-2:])
+    assert point == 0 < gaussian

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-CHECKS = ("bayes", "separation", "concentration", "seeds", "chains")
+CHECKS = ("bayes", "separation", "concentration", "seeds", "chains", "guides")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args.check == "chains" and not args.sets:
         parser.error("`chains` needs one or more sets")
 
-    from benchmarks.posterior import between_seeds, known_answers, pooling
+    from benchmarks.posterior import between_seeds, guides, known_answers, pooling
     from benchmarks.sets import read_set
 
     if args.check == "seeds":
@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(between_seeds.between_seeds(sets, args.seeds, args.figure))
     elif args.check == "chains":
         print(pooling.pooling([read_set(path) for path in args.sets], args.seeds))
+    elif args.check == "guides":
+        print(guides.against_mcmc(args.seeds))
     else:
         checks = known_answers.against_bayes, known_answers.drawn_apart, known_answers.under_concentrations
         print(checks[CHECKS.index(args.check)](args.seeds))
