@@ -74,7 +74,9 @@ def _topic(text: str) -> tuple[str, list[str]]:
 
 
 def _run_and_write(args: argparse.Namespace) -> None:
-    output = Output(args.out, "experiment_npdv.py", ("results.md",), ("results.md", rb"#+ [^\n]+\n\n.*\| ---"))
+    output = Output(
+        args.out, "experiment_npdv.py", ("results.md",), ("results.md", rb"#+ [^\n]+\n\n.*\| ---")
+    )
     output.check()
     findings = args.experiment(args)
     with output.staged() as folder:
