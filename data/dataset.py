@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Matrix: TypeAlias = Any
 """A NumPy array or a SciPy CSR matrix. SciPy has no type annotations."""
+_CATEGORIES = ("labels", "groups", "known_labels")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,8 @@ class Dataset:
         featurizer: Turns new texts, or the columns of a new file, into the same features.
         notes: What was read, a line each.
         image_shape: (height, width), if each row is a grey image.
+        groups: (N,) each row's group, for `NPDV.fit`. An empty string is a row with none.
+        known_labels: (N,) the classes that `NPDV.fit` is to be told. An empty string is unknown.
     """
 
     name: str
@@ -52,10 +55,12 @@ class Dataset:
     featurizer: "Featurizer | None" = None
     notes: list[str] = field(default_factory=list)
     image_shape: tuple[int, int] | None = None
+    groups: NDArray[np.str_] | None = None
+    known_labels: NDArray[np.str_] | None = None
 
     def __post_init__(self) -> None:
         """Whatever containers a user passes are turned into the annotated ones."""
-        settled = {name: getattr(self, name) for name in ("ids", "labels", "texts", "feature_names")}
+        settled = {name: getattr(self, name) for name in ("ids", "texts", "feature_names", *_CATEGORIES)}
         if isinstance(features := self.features, pd.DataFrame):
             own = {"ids": features.index, "feature_names": features.columns}
             settled |= {name: values for name, values in own.items() if settled[name] is None}
@@ -72,7 +77,7 @@ class Dataset:
                 strings, count = as_strings(values), features.shape[name == "feature_names"]
                 if len(strings) != count:
                     raise InputError(f"there are {len(strings):,} {name} for features of {features.shape}")
-                object.__setattr__(self, name, np.array(strings, str) if name == "labels" else strings)
+                object.__setattr__(self, name, np.array(strings, str) if name in _CATEGORIES else strings)
 
     def __len__(self) -> int:
         return int(self.features.shape[0])
@@ -89,6 +94,8 @@ class Dataset:
             features=self.features[rows],
             ids=[str(row) if self.ids is None else self.ids[row] for row in rows],
             labels=None if self.labels is None else self.labels[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            known_labels=None if self.known_labels is None else self.known_labels[rows],
             texts=None if self.texts is None else [self.texts[row] for row in rows],
             empty=None if self.empty is None else self.empty[rows],
             term_counts=None if self.term_counts is None else self.term_counts[rows],

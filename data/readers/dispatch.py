@@ -42,6 +42,8 @@ def read_input(
     limit: int | None = None,
     seed: int = 0,
     featurizer: Featurizer | None = None,
+    group_column: str | int | None = None,
+    known_column: str | int | None = None,
 ) -> Dataset:
     """Read a table, an array, a text file or a folder of documents, as `npdv fit --input` does.
 
@@ -58,6 +60,8 @@ def read_input(
         limit: Keep a random subset of the rows, after the features were fitted to all of them.
         seed: Seeds that subset.
         featurizer: That of an earlier data set, to read this file by the same columns, scaling or words.
+        group_column: The column of each row's group, which becomes `groups`.
+        known_column: The column of the classes that the fit is to be told, which becomes `known_labels`.
 
     Returns:
         A `Dataset` with scaled (N, D) features. Its `notes` say what was used, and what was set aside and
@@ -67,7 +71,9 @@ def read_input(
     chosen, ignored, codes = map(_as_strings, (columns, ignore_columns, missing))
     if chosen and (text or featurizer):
         raise InputError("--columns cannot go with --text-column, nor with an earlier fit's featurizer")
-    request = Request(Path(path).expanduser(), text, label, featurizer, chosen, ignored, codes, sheet)
+    asked = {"groups": group_column, "known_labels": known_column}
+    side = {field: str(name) for field, name in asked.items() if name is not None}
+    request = Request(Path(path).expanduser(), text, label, featurizer, chosen, ignored, codes, sheet, side)
     try:
         reader = _reader(request.path)
         if sheet is not None and reader is not _excel:
@@ -123,7 +129,7 @@ def _lines_or_table(request: Request) -> Dataset:
 
     file = TextFile.read(request.path)
     named = request.text_column or request.label_column or request.columns or request.ignore_columns
-    if named or looks_like_a_table(file):
+    if named or request.side_columns or looks_like_a_table(file):
         return _delimited(request)
     return read_lines(file, request)
 

@@ -1,8 +1,8 @@
 """What the user asked to be read, and how the names they give are matched."""
 
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pyro_models.data.features.embedder import Embedder
@@ -24,6 +24,8 @@ class Request:
     ignore_columns: Sequence[str] = ()
     missing: Sequence[str] = ()
     sheet: str | None = None
+    side_columns: Mapping[str, str] = field(default_factory=dict)
+    """The column for each of `Dataset`'s `groups` and `known_labels` that was asked for."""
 
     @property
     def name(self) -> str:
@@ -32,6 +34,7 @@ class Request:
     def known_names(self) -> set[str]:
         """Keys of the names that the header is expected to hold."""
         names = [self.text_column, self.label_column, *self.columns, *self.ignore_columns]
+        names += self.side_columns.values()
         if isinstance(self.featurizer, TextFeaturizer | Embedder):
             names.append(self.featurizer.column)
         elif self.featurizer is not None:
@@ -55,7 +58,7 @@ class Request:
 
     def refuse_columns(self, what: str) -> None:
         self.refuse_table_options(what)
-        for column in (self.text_column, self.label_column):
+        for column in (self.text_column, self.label_column, *self.side_columns.values()):
             if column is not None:
                 raise InputError(f"there is no column {column!r}: {what} has no named columns")
 

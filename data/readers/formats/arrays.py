@@ -15,6 +15,7 @@ from pyro_models.data.readers import limits
 from pyro_models.data.readers.labels import as_name, read_labels
 from pyro_models.data.readers.matrix import matrix_dataset
 from pyro_models.data.readers.request import Request, find_columns, listed
+from pyro_models.data.readers.side_columns import with_side_columns
 from pyro_models.errors import InputError
 
 Header = tuple[tuple[int, ...], np.dtype[Any]]
@@ -55,19 +56,21 @@ def read_npz(request: Request) -> Dataset:
             None if name is None else keys[find_columns([name], keys)[0]]
             for name in (request.label_column, request.text_column)
         )
-        key = text or _main_array({key: header for key, header in headers.items() if key != label})
-        if key == label:
-            raise InputError(f"{label!r} cannot be both the labels and what is mapped")
+        side = {field: keys[find_columns([name], keys)[0]] for field, name in request.side_columns.items()}
+        named = [name for name in (label, *side.values()) if name is not None]
+        key = text or _main_array({key: header for key, header in headers.items() if key not in named})
+        if key in named:
+            raise InputError(f"{key!r} cannot be both the labels and what is mapped")
         data = _from_array(load(key), request)
+        for name in named:
+            if (shape := headers[name][0]) not in [(len(data),), (len(data), 1)]:
+                raise InputError(f"{name!r} has shape {shape}, not one label for each row of {key!r}")
+        data = with_side_columns(data, {f: (name, load(name).ravel().tolist()) for f, name in side.items()})
         notes = [*data.notes, f"Array used: {key}."]
-        if others := [other for other in keys if other not in (key, label)]:
+        if others := [other for other in keys if other not in (key, *named)]:
             notes.append(f"Set aside {listed(others)} (other arrays; --label-column scores against one).")
         if label is None:
             return replace(data, notes=notes)
-        if headers[label][0] not in [(len(data),), (len(data), 1)]:
-            raise InputError(
-                f"{label!r} has shape {headers[label][0]}, not one label for each row of {key!r}"
-            )
         labels, label_notes = read_labels(label, load(label).ravel().tolist())
         return replace(data, labels=labels, notes=[*notes, *label_notes])
 

@@ -11,6 +11,7 @@ from pyro_models.data.readers import limits
 from pyro_models.data.readers.labels import read_labels
 from pyro_models.data.readers.matrix import matrix_dataset
 from pyro_models.data.readers.request import Request, find_columns, listed
+from pyro_models.data.readers.side_columns import with_side_columns
 from pyro_models.data.readers.tables.table import distinct_names
 from pyro_models.errors import InputError
 
@@ -46,10 +47,12 @@ def read_h5ad(request: Request) -> Dataset:
         values, names = values[:, marked], list(compress(names, marked))
     data = matrix_dataset(values, request, names)
     others, labels = [str(name) for name in cells.columns], None
+    side = {field: others[find_columns([name], others)[0]] for field, name in request.side_columns.items()}
+    data = with_side_columns(data, {f: (c, cells[c].astype(object).fillna("")) for f, c in side.items()})
     if request.label_column is not None:
         label = others.pop(find_columns([request.label_column], others)[0])
         labels, label_notes = read_labels(label, cells[label].astype(object).fillna("").tolist())
         notes += label_notes
-    if others:
+    if others := [name for name in others if name not in side.values()]:
         notes.append(f"Set aside {listed(others)} (obs; --label-column scores against one).")
     return replace(data, ids=[str(name) for name in cells.index], labels=labels, notes=[*data.notes, *notes])

@@ -8,6 +8,7 @@ from pyro_models.data.features.text_features import TextFeaturizer, text_dataset
 from pyro_models.data.readers.labels import as_name, read_labels
 from pyro_models.data.readers.missing import blanked
 from pyro_models.data.readers.request import Request, find_column, find_columns, listed, name_key
+from pyro_models.data.readers.side_columns import with_side_columns
 from pyro_models.data.readers.tables.cells import is_missing
 from pyro_models.data.readers.tables.columns import MAX_CATEGORIES, categories, columns_dataset
 from pyro_models.data.readers.tables.numeric import read_numbers
@@ -27,6 +28,7 @@ def table_dataset(table: Table, request: Request) -> Dataset:
         for names in (request.columns, request.ignore_columns)
     )
     label = None if request.label_column is None else find_column(request.label_column, table.names)
+    side = {field: find_column(name, table.names) for field, name in request.side_columns.items()}
     numbers = read_numbers(table)
     roles = dict(enumerate(assign_roles(table, numbers)))
     if missing:  # --missing spares labels and ids, where 0 or 99 may be a real value.
@@ -36,7 +38,7 @@ def table_dataset(table: Table, request: Request) -> Dataset:
         spared = [
             i for i, role in roles.items() if i == label or (role is Role.IDENTIFIER and i not in mapped)
         ]
-        table = blanked(table, numbers, missing, spared)
+        table = blanked(table, numbers, missing, [*spared, *side.values()])
         numbers = read_numbers(table)
         roles = dict(enumerate(assign_roles(table, numbers)))
     if both := set(chosen) & set(ignored):
@@ -47,6 +49,7 @@ def table_dataset(table: Table, request: Request) -> Dataset:
     if label is not None:
         labels, label_notes = read_labels(table.names[label], table.strings(label))
         del roles[label]
+    roles = {index: role for index, role in roles.items() if index not in side.values()}
 
     if not chosen and (text := _text_column(table, roles, request)) is not None:
         used, data = [text], _from_text(table, text, request)
@@ -58,6 +61,8 @@ def table_dataset(table: Table, request: Request) -> Dataset:
         data = columns_dataset(request.name, table, numbers, used, featurizer)
         assert isinstance(data.featurizer, TableFeaturizer)
         data = replace(data, featurizer=replace(data.featurizer, missing=missing))
+    if both := set(used) & set(side.values()):
+        raise InputError(f"{table.names[min(both)]!r} cannot both describe the rows and be mapped")
     if not roles.keys() >= set(used):
         raise InputError(f"{request.label_column!r} cannot be both the labels and what is mapped")
     for index in used:
@@ -70,7 +75,8 @@ def table_dataset(table: Table, request: Request) -> Dataset:
         *label_notes,
         *data.notes,
     ]
-    return replace(data, ids=_ids(table, roles), labels=labels, notes=notes)
+    data = replace(data, ids=_ids(table, roles), labels=labels, notes=notes)
+    return with_side_columns(data, {field: (table.names[i], table.strings(i)) for field, i in side.items()})
 
 
 def _having(role: Role, roles: dict[int, Role]) -> list[int]:
