@@ -15,11 +15,12 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from pyro_models.clustering.distributions import SparseCategorical
+from pyro_models.clustering.side.group_weights import fit_group_weights
 from pyro_models.clustering.trees import Floats, Indices
 from pyro_models.errors import InputError
 from pyro_models.neighbours.edges import OrderedEdges
 from pyro_models.neighbours.graph import NeighbourGraph
-from pyro_models.priors import MixturePrior
+from pyro_models.priors import GroupedPrior, MixturePrior
 from pyro_models.priors.components import BLOCK, Statistics
 from pyro_models.priors.members import Members
 from pyro_models.runtime.distributed import Ranks
@@ -102,6 +103,8 @@ class Assignments(Part):
     """
 
     cluster_of: Tensor
+    tilts: Tensor
+    """What each point's group adds to log q(z), shaped as `candidates`. Only a fit with groups has it."""
     moves_latents = True
     """Whether the components are fitted before the joint rounds, and so pull on the latents."""
     counts_new_clusters = False
@@ -116,14 +119,18 @@ class Assignments(Part):
     def restored(self) -> None:
         """Called when the buffers have been overwritten, from a file or from another rank."""
 
-    def group(self, prior: MixturePrior) -> None:
-        """The model's sites and factors for the grouping of the components."""
+    def group(self, prior: MixturePrior) -> Tensor | None:
+        """The model's sites and factors for the grouping of the components. Returns `names` for `observe`."""
+        return None
 
     def guide_grouping(self) -> None:
         """The guide's sites for the grouping."""
 
     def forward(self, z: Tensor, rows: Tensor) -> None:
         """Factors on z, inside the model's plate."""
+
+    def observe(self, names: Tensor | None, z: Tensor, rows: Tensor) -> None:
+        """The known labels' site, inside the model's plate. `names` are from `group`."""
 
     def guide(self, rows: Tensor) -> None:
         """The site "z", inside the guide's plate."""
@@ -141,6 +148,14 @@ class Assignments(Part):
 
     def conclude(self, evidence: Evidence) -> None:
         """Called once, when the latents are final."""
+
+    def weigh_groups(self, prior: MixturePrior, logits: Tensor) -> None:
+        """Fit the groups' weights, if the prior has any, and add them to `logits`, as in `candidates`."""
+        if isinstance(prior, GroupedPrior):
+            components = self.candidates(torch.arange(len(logits), device=logits.device))[0]
+            tilted = logits + fit_group_weights(prior, self.cluster_of, components, logits)
+            self.tilts.copy_(tilted.log_softmax(1) - logits)
+            logits.add_(self.tilts).clamp_(min=NEGLIGIBLE_LOGIT)
 
     def partitions(self) -> Indices:
         """(S, K'): draws of the clusters of the first K' components, which hold the points."""

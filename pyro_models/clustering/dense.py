@@ -18,6 +18,8 @@ class DenseAssignments(Assignments):
         super().setup(start)
         self.register_buffer("logits", start.latents.new_empty(len(start.latents), start.truncation))
         self.assign(self.cluster_of.new_zeros(len(start.latents)))
+        if start.groups is not None:
+            self.register_buffer("tilts", torch.zeros_like(self.logits))
 
     def candidates(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         logits = self.logits.index_select(0, rows)
@@ -31,6 +33,9 @@ class DenseAssignments(Assignments):
 
     def seed(self, evidence: Evidence) -> None:
         self.scatter(evidence)
+
+    def conclude(self, evidence: Evidence) -> None:
+        self.weigh_groups(evidence.prior, self.logits)
 
     def scatter(self, evidence: Evidence, clusters: Tensor | None = None) -> None:
         """Cut the points into many small components, none of which spans two of the given clusters."""

@@ -1,6 +1,7 @@
 """The default clustering: a posterior over partitions of the mixture's components."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from pyro_models.clustering import summaries, trees
-from pyro_models.clustering.assignments import NEGLIGIBLE_LOGIT, Assignments, Evidence, Near
+from pyro_models.clustering.assignments import NEGLIGIBLE_LOGIT, Assignments, Evidence, Near, normalised
 from pyro_models.clustering.components import (
     CANDIDATES,
     Coarsening,
@@ -24,9 +25,10 @@ from pyro_models.clustering.components import (
 from pyro_models.clustering.distributions import Draws
 from pyro_models.clustering.links import Links, measure_links
 from pyro_models.clustering.sampler import sample_chain
+from pyro_models.clustering.side.known import KnownLabels
 from pyro_models.neighbours.edges import directed_matrix
 from pyro_models.priors import MixturePrior
-from pyro_models.priors.partition import StickBreakingPartition
+from pyro_models.priors.partition import GibbsPartition
 from pyro_models.runtime.options import check_not_negative, check_positive
 from pyro_models.runtime.parts import Start
 
@@ -65,6 +67,8 @@ class PartitionPosterior(Assignments):
     repulsion: Tensor
     draws: Tensor
     merges: Tensor
+    names: Tensor
+    """With known labels: the class that each component's cluster is named for in each draw, or -1."""
     moves_latents = False
 
     def __init__(
@@ -109,16 +113,23 @@ class PartitionPosterior(Assignments):
         self.register_buffer("repulsion", zeros((), dtype=torch.float64))
         self.register_buffer("draws", zeros(CHAINS, DRAWS, size, dtype=torch.int32))
         self.register_buffer("merges", zeros(size - 1, 2, dtype=torch.long))
+        self.has_groups = start.groups is not None
+        if self.has_groups:
+            self.register_buffer("tilts", zeros(shape))
+        self.known = None if start.known_labels is None else KnownLabels(start.known_labels, size)
+        if self.known:
+            self.register_buffer("names", zeros(CHAINS * DRAWS, size, dtype=torch.int32) - 1)
         self.used = 0
         """The number of components that hold points. They come first."""
 
-    def group(self, prior: MixturePrior) -> None:
+    def group(self, prior: MixturePrior) -> Tensor | None:
         if not self.used:
-            return
+            return None
         resolution = self._sample_resolution()
-        partition = pyro.sample("partition", StickBreakingPartition(*prior.size_biased_sticks(), self.used))
+        partition = pyro.sample("partition", prior.partition(self.used))
         log_factor = self.links().log_factor(partition.reshape(-1).cpu().numpy(), float(resolution))
         pyro.factor("links", self.repulsion.new_tensor(log_factor))
+        return self.known(partition) if self.known else None
 
     def guide_grouping(self) -> None:
         """Each chain stands for an equally likely range of resolutions, and ran at its median."""
@@ -140,8 +151,17 @@ class PartitionPosterior(Assignments):
         )
         chosen = components == z[..., None]
         pyro.factor("agreement", temperature * agreement * (chosen * self.shares[rows]).sum(-1))
+        logits = (
+            logits - self.tilts[rows] if self.has_groups else logits
+        )  # Groups and votes are not tempered.
+        if self.known:
+            logits = (logits - self.known.tilts(rows, components)).log_softmax(1)
         log_q = logits.where(chosen, -math.inf).amax(-1)
         pyro.factor("tempering", ((1 - temperature) * log_q).where(log_q.isfinite(), -math.inf))
+
+    def observe(self, names: Tensor | None, z: Tensor, rows: Tensor) -> None:
+        if self.known and names is not None:
+            self.known.observe(names, z, rows)
 
     def candidates(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         return self.components.index_select(0, rows).long(), self.logits.index_select(0, rows)
@@ -153,11 +173,13 @@ class PartitionPosterior(Assignments):
         points = Points(evidence.mean, self.variance, directed_matrix(graph.neighbours, evidence.affinities))
         count = _starting_components(len(evidence.mean))
         coarsest = Coarsening(self.temperature, self.agreement)
-        found, coarsening = fit_components(prior, points, evidence.cells(min(count, size)), count, coarsest)
+        # Any known class but one may need a new component.
+        room = size - (self.known.count - 1 if self.known else 0)
+        found, coarsening = fit_components(prior, points, evidence.cells(min(count, room)), count, coarsest)
+        if self.known:
+            found = self.known.fit(prior, points, found, coarsening, self.strength)
         self.used = int(prior.counts.count_nonzero())
         _fill(self.coarsening, np.array(coarsening))
-        for buffer, values in zip((self.components, self.logits, self.shares), found, strict=True):
-            buffer[:, : values.shape[1]] = values
 
         options = {"strength": self.strength, "valley": self.valley, "cut": self.cut}
         links = measure_links(evidence, found.components[:, 0].cpu().numpy(), count, **options)
@@ -166,17 +188,28 @@ class PartitionPosterior(Assignments):
         self.repulsion.fill_(links.repulsion)
         self._draw_partitions(prior)
 
+        if self.known:
+            self.known.settle(prior, points, found, self.names[:, : self.used].cpu().numpy())
+        self.logits.fill_(NEGLIGIBLE_LOGIT)
+        for buffer, values in zip((self.components, self.logits, self.shares), found, strict=True):
+            buffer[:, : values.shape[1]] = values
+        self.weigh_groups(prior, self.logits)
+
     def links(self) -> Links:
         weights, valleys = self.link_table[:, : self.used, : self.used].double().cpu().numpy()
         return Links(weights, valleys, self.volumes[: self.used].cpu().numpy(), float(self.repulsion))
 
     def partitions(self) -> trees.Indices:
-        return self.draws.flatten(0, 1)[:, : max(1, self.used)].long().cpu().numpy()
+        """Clusters that are named for one class are one."""
+        draws = self.draws.flatten(0, 1)[:, : max(1, self.used)].long().cpu().numpy()
+        return (
+            self.known.joined(draws, self.names[:, : draws.shape[1]].cpu().numpy()) if self.known else draws
+        )
 
     def named_partitions(self, resolution: float, sizes: trees.Floats) -> trees.Indices:
         """A `resolution` cuts the tree into that many times as many clusters."""
         central = self.cluster_of[: max(1, self.used)].cpu().numpy()
-        named = summaries.relabelled(self.partitions(), central, sizes[: len(central)])
+        named = summaries.relabelled(self.partitions(), central, self._weighed(sizes[: len(central)]))
         if resolution == 1 or not self.used:
             return named
         cut = trees.cut_into(self.tree(), int(np.clip(round(resolution * (central.max() + 1)), 1, self.used)))
@@ -193,6 +226,8 @@ class PartitionPosterior(Assignments):
         components, logits, _ = responsibilities(
             prior, mean, self.variance, Coarsening(*self.coarsening.tolist()), shares
         )
+        if self.known:
+            logits = normalised(logits + self.known.new_tilts(neighbours, affinities).gather(1, components))
         return logits.new_full((len(mean), len(self.cluster_of)), NEGLIGIBLE_LOGIT).scatter_(
             1, components, logits
         )
@@ -206,14 +241,24 @@ class PartitionPosterior(Assignments):
 
     def _draw_partitions(self, prior: MixturePrior) -> None:
         links, sizes = self.links(), prior.counts[: self.used].cpu().numpy()
-        a, b = (parameter.detach().cpu().numpy() for parameter in prior.size_biased_sticks())
+        partition = prior.partition(self.used)
+        votes = self.known.anchored_votes(self.used) if self.known else None
+        a, b = (parameter.detach().cpu().numpy() for parameter in (partition.a, partition.b))
+        chain = partial(sample_chain, gibbs_type=isinstance(partition, GibbsPartition), votes=votes)
         resolutions = self.resolution * np.exp(self.spread * norm.ppf((np.arange(CHAINS) + 0.5) / CHAINS))
         rng = np.random.default_rng(int(torch.randint(2**31, (), device=self.draws.device)))
         if self.used > 1:
-            _fill(self.draws, np.stack([sample_chain(links, rho, (a, b), DRAWS, rng) for rho in resolutions]))
-        central = summaries.central_partition(self.partitions(), sizes)
+            _fill(self.draws, np.stack([chain(links, rho, (a, b), DRAWS, rng) for rho in resolutions]))
+        if self.known:
+            draws = self.draws.flatten(0, 1)[:, : self.used].cpu().numpy()
+            _fill(self.names, self.known.names(draws))
+            self.known.expect_leads(draws)
+        central = summaries.central_partition(self.partitions(), self._weighed(sizes))
         _fill(self.cluster_of, central)
         _fill(self.merges, summaries.cluster_tree(self.partitions(), central, sizes, links.weights))
+
+    def _weighed(self, sizes: trees.Floats) -> trees.Floats:
+        return self.known.anchored_sizes(sizes) if self.known else sizes
 
     def _sample_resolution(self) -> Tensor:
         median = self.repulsion.new_tensor(self.resolution)

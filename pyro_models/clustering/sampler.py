@@ -1,8 +1,9 @@
 """MCMC over partitions of the components into connected clusters.
 
-The target is `StickBreakingPartition` times the factor of `Links`. A move takes a connected piece of one
-cluster and redraws its cluster: one that it touches, or a new one. A piece is one component (a Gibbs step),
-or is grown along random bonds, which splits and merges clusters (Swendsen-Wang cuts, Barbu and Zhu 2005).
+The target is the prior over partitions, times the factor of `Links`, times that of any known labels' votes. A
+move takes a connected piece of one cluster and redraws its cluster: one that it touches, or a new one. A
+piece is one component (a Gibbs step), or is grown along random bonds, which splits and merges clusters
+(Swendsen-Wang cuts, Barbu and Zhu 2005).
 """
 
 import math
@@ -25,9 +26,21 @@ PIECE_SHARE = 0.2
 
 
 def sample_chain(
-    links: Links, resolution: float, sticks: tuple[Floats, Floats], draws: int, rng: np.random.Generator
+    links: Links,
+    resolution: float,
+    sticks: tuple[Floats, Floats],
+    draws: int,
+    rng: np.random.Generator,
+    *,
+    gibbs_type: bool = False,
+    votes: Floats | None = None,
 ) -> NDArray[np.int64]:
-    """(draws, K): the cluster of each component, in partitions from one chain."""
+    """(draws, K): the cluster of each component, in partitions from one chain.
+
+    Args:
+        sticks: The a and b of a `StickBreakingPartition`. With `gibbs_type`, those of a `GibbsPartition`.
+        votes: (K, C), in nats. Each cluster gains its components' votes for the class that has most.
+    """
     contacts = sparse.csr_array(links.contacts)
     rows = np.repeat(np.arange(len(links.volumes)), np.diff(contacts.indptr))
     couplings = links.couplings(resolution)[rows, contacts.indices]
@@ -37,26 +50,30 @@ def sample_chain(
     bonds = (pulls / np.minimum(strongest[rows], strongest[contacts.indices])) ** 2
     graph = contacts.indptr.astype(np.int64), contacts.indices.astype(np.int64), couplings, bonds
     found = np.empty((draws, len(links.volumes)), np.int64)
-    compiled(_chain)(
-        graph, links.volumes, (links.repulsion * resolution, POWER), sticks, ANNEALING, rng, found
-    )
+    votes = np.zeros((len(links.volumes), 1)) if votes is None else np.ascontiguousarray(votes, np.float64)
+    null, prior = (links.repulsion * resolution, POWER), (*sticks, gibbs_type)
+    compiled(_chain)(graph, links.volumes, null, prior, votes, ANNEALING, rng, found)
     return found
 
 
-def _chain(graph: Any, volumes: Any, null: Any, sticks: Any, annealing: Any, rng: Any, out: Any) -> None:
-    count, (repulsion, power), (a, b) = len(volumes), null, sticks
+def _chain(
+    graph: Any, volumes: Any, null: Any, prior: Any, votes: Any, annealing: Any, rng: Any, out: Any
+) -> None:
+    count, (repulsion, power), (a, b, gibbs_type) = len(volumes), null, prior
     labels, sizes, totals = np.arange(count), np.ones(count, np.int64), volumes.copy()
-    # Moves are proposed under the Pitman-Yor process with the same first stick, which is cheap to evaluate.
+    # Moves are proposed under the Gibbs-type prior of the same a and b, which is cheap to evaluate.
     by_size = np.zeros(count + 1)
     for size in range(2, count + 1):
         by_size[size] = by_size[size - 1] + math.log(a[0] + size - 2)
     piece, marked = np.empty(count, np.int64), np.zeros(count, np.bool_)
     touched, pulls = np.empty(count, np.int64), np.full(count, np.nan)
+    tallies, own = votes.copy(), np.zeros(votes.shape[1])
 
     for sweep in range(len(annealing) + SWEEPS_PER_DRAW * len(out)):
         beta = annealing[min(sweep, len(annealing) - 1)]
         clusters, squares = np.count_nonzero(sizes), np.sum(totals**2)
-        error = _proposal_error(labels, sizes, a, b, by_size)
+        corrected = sweep >= len(annealing) and not gibbs_type
+        error = _proposal_error(labels, sizes, a, b, by_size) if corrected else 0.0
         for _ in range(max(count, LEAST_MOVES)):
             bonding = 10 ** (1.5 * rng.random() - 0.5) if rng.random() < PIECE_SHARE else 0.0
             size = _grow(graph, labels, int(rng.random() * count), bonding, rng, piece, marked)
@@ -65,12 +82,16 @@ def _chain(graph: Any, volumes: Any, null: Any, sticks: Any, annealing: Any, rng
             home, volume = labels[piece[0]], volumes[piece[:size]].sum()
             rest = squares - 2 * (totals[home] - volume) * volume
             sizes[home], totals[home] = sizes[home] - size, totals[home] - volume
+            voting = _tally(votes, piece[:size], own)
+            if voting:
+                tallies[home] -= own
             others = clusters - (sizes[home] == 0)
             alone = by_size[size] + (math.log(b[others - 1]) if others else 0.0) - repulsion * rest**power
             target, best = -1, beta * alone + _gumbel(rng)
             for label in touched[:options]:
                 joined = by_size[sizes[label] + size] - by_size[sizes[label]]
                 joined -= repulsion * (rest + 2 * totals[label] * volume) ** power
+                joined -= _lost_votes(own, tallies[label]) if voting else 0.0
                 drawn = beta * joined + pulls[label] + _gumbel(rng)
                 if drawn > best:
                     target, best = label, drawn
@@ -82,7 +103,7 @@ def _chain(graph: Any, volumes: Any, null: Any, sticks: Any, annealing: Any, rng
                 target = home
             marked[piece[:size]], labels[piece[:size]] = False, target
             sizes[target] += size
-            if target != home and sweep >= len(annealing):  # Metropolis-Hastings, for other sticks.
+            if target != home and corrected:  # Metropolis-Hastings, for other sticks.
                 proposed = _proposal_error(labels, sizes, a, b, by_size)
                 if proposed - error > math.log(1 - rng.random()):
                     error = proposed
@@ -91,6 +112,8 @@ def _chain(graph: Any, volumes: Any, null: Any, sticks: Any, annealing: Any, rng
                     labels[piece[:size]] = target = home
             clusters, squares = others + (sizes[target] == size), rest + 2 * totals[target] * volume
             totals[target] += volume
+            if voting:
+                tallies[target] += own
         if sweep >= len(annealing):
             out[(sweep - len(annealing)) // SWEEPS_PER_DRAW] = labels
 
@@ -128,6 +151,27 @@ def _touching(
                     touched[options], pulls[label], options = label, 0.0, options + 1
                 pulls[label] += beta * couplings[edge] - bonding * bonds[edge]
     return options
+
+
+@subroutine
+def _tally(votes: Any, piece: Any, own: Any) -> bool:
+    """Write the piece's votes to `own`, and return whether it has any."""
+    own[:], voting = 0.0, False
+    for member in piece:
+        for name in range(len(own)):
+            own[name] += votes[member, name]
+            voting |= votes[member, name] > 0
+    return voting
+
+
+@subroutine
+def _lost_votes(first: Any, second: Any) -> float:
+    """What two sets of components lose by having to share a name."""
+    most_first = most_second = most_together = 0.0
+    for name in range(len(first)):
+        most_first, most_second = max(most_first, first[name]), max(most_second, second[name])
+        most_together = max(most_together, first[name] + second[name])
+    return most_first + most_second - most_together
 
 
 @subroutine

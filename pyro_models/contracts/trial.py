@@ -16,6 +16,7 @@ from pyro_models.kernels import ARD
 from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.npdv import NPDV, Schedule
 from pyro_models.npdv.program import Program
+from pyro_models.priors import GroupedPrior
 from pyro_models.visualization import NoVisualization
 
 SCHEDULE = Schedule(warm_up=20, rounds=1, round_steps=2, round_map_steps=2)
@@ -36,7 +37,9 @@ class Trial:
         model = NPDV(max_clusters=8, schedule=SCHEDULE, device="cpu", **(options | {self.role: self.part}))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*reached the cap")
-            return model.set_params(latent_dim=2 if self.role == "prior" else None).fit(self.rows[5:])  # type: ignore[no-any-return]
+            model.set_params(latent_dim=2 if self.role == "prior" else None)
+            groups = np.arange(5, len(self.rows)) % 6 if isinstance(self.part, GroupedPrior) else None
+            return model.fit(self.rows[5:], groups=groups)
 
     @property
     def new_rows(self) -> NDArray[Any]:

@@ -23,8 +23,9 @@ from pyro_models.npdv.inference.fit import MEMORY_OPTIONS, Revisions, Settings, 
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs import validation
 from pyro_models.npdv.inputs.encoding import Floats
+from pyro_models.npdv.inputs.side import SideInputs
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
-from pyro_models.npdv.posterior import queries, sampling
+from pyro_models.npdv.posterior import queries, sampling, side
 from pyro_models.npdv.posterior.clusters import Inspection
 from pyro_models.npdv.posterior.pool import Pool
 from pyro_models.npdv.saving.folder import Saved, read_model, write_model
@@ -49,7 +50,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
             it grow with the rows, to 1,000; with `MeanField` or `NeighbourAgreement`, None is 100.
         latent_dim: Q, before ARD prunes any. None is the data's rank, up to 48.
         kernel: A GPyTorch kernel or an `ARD`. None is `ARD(NNGPReLUKernel)`.
-        prior: The prior on the latents. None is `DirichletProcess()`.
+        prior: The prior on the latents. None is `DirichletProcess()`, or with groups the hierarchical one.
         guide: Their variational family, or the class of one of Pyro's continuous autoguides. None is
             `GaussianGuide()`, or `EncoderGuide()` under torchrun.
         likelihood: The sparse GP and its observation model. None is `GaussianLikelihood()`.
@@ -68,6 +69,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         embedding_: The map, (N, n_components).
         labels_: Each row's likeliest cluster in the posterior's central partition, (N,). 0 is the largest.
         n_clusters_: The number of clusters.
+        cluster_names_: Each cluster's known label, or None, (n_clusters_,).
         cluster_probabilities_: (N, n_clusters_).
         latent_mean_: The mean of each row's q(x), (N, Q).
         latent_std_: Its standard deviation, (N, Q).
@@ -113,6 +115,8 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         X: Any,
         y: Any = None,
         *,
+        groups: Any = None,
+        known_labels: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
         resume: bool = False,
         keep_checkpoint: bool = False,
@@ -122,6 +126,8 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         Args:
             X: The data, (N, n_features).
             y: Ignored.
+            groups: Each row's document, patient or site, (N,), for the prior. None or NaN is no group.
+            known_labels: Each row's class, (N,), or -1, None or NaN where it is unknown.
             checkpoint: A folder where the unfinished fit is saved, every two minutes and on Ctrl-C.
             resume: Whether to continue the fit that is saved there.
             keep_checkpoint: Whether the finished fit stays there too, so that resuming trains nothing.
@@ -142,6 +148,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
                 checkpoint,
                 resume=resume,
                 keep_checkpoint=keep_checkpoint,
+                side=SideInputs.of(values.shape[0], groups, known_labels),
             )
             pool = Pool.of([fitted for fitted, _ in fits])
             self._adopt(pool, fits[pool.lead][1], getattr(columns, "feature_names_in_", None))
@@ -355,6 +362,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         self.cluster_probabilities_ = self.probabilities_at(1.0)
         self.labels_ = self.cluster_probabilities_.argmax(1)
         self.n_clusters_ = self.cluster_probabilities_.shape[1]
+        self.cluster_names_ = side.cluster_names(fitted, self.labels_)
         self.latent_mean_, self.latent_std_ = (
             fitted.by_row(fitted.moments[0]),
             fitted.by_row(fitted.moments[1].sqrt()),

@@ -48,7 +48,7 @@ class NPDVModel(nn.Module):
         batch = batch or self.data
         mixture = self.prior()  # The sticks, and each component's parameters.
         with (points := batch.plate()):
-            z, component = choose_component(mixture)
+            z, component = choose_component(mixture, batch.groups)
             x = pyro.sample("x", component)
             self.likelihood(self.kernel, x, batch)  # y ~ GP(0, k(x, x')) + noise.
         if batch.y is not None:
@@ -60,14 +60,16 @@ class NPDVModel(nn.Module):
         """NN-iWMM times exp(-lambda R(X, V)), with lambda = weight N D, and the clustering's factors."""
         batch = batch or self.data
         z, x, points = self.bare(batch)
-        if isinstance(self.prior, MixturePrior):
-            self.clustering.group(self.prior)  # Which components make a cluster, and the graph's evidence.
+        # Which components make a cluster, the graph's evidence on that, and the class that each is named for.
+        names = self.clustering.group(self.prior) if isinstance(self.prior, MixturePrior) else None
         weight = self.visualization.weight * batch.features.shape[1]
         with points:
             if weight:
                 pyro.factor("map", -weight * self.visualization.point_loss(x, batch.rows, self.graph))
             if z is not None:
                 self.clustering(z, batch.rows)
+                if batch.y is not None:
+                    self.clustering.observe(names, z, batch.rows)
         if weight:
             cached = self.visualization.frozen_loss
             shared = self.visualization.shared_loss() if cached is None else cached
@@ -92,11 +94,12 @@ class NPDVGuide(nn.Module):
             pyro.sample("x", self.latents(batch))
 
 
-def choose_component(mixture: Distribution) -> tuple[Tensor | None, Any]:
+def choose_component(mixture: Distribution, groups: Tensor | None = None) -> tuple[Tensor | None, Any]:
     """Sample z, and return it with p(x | z). A prior that is no mixture has no z."""
     if not isinstance(mixture, MixtureSameFamily):
         return None, mixture
-    z = pyro.sample("z", mixture.mixture_distribution, infer={"enumerate": "parallel"})  # type: ignore[arg-type]
+    weights = mixture.weights(groups) if isinstance(mixture, Mixture) else mixture.mixture_distribution
+    z = pyro.sample("z", weights, infer={"enumerate": "parallel"})  # type: ignore[arg-type]
     if isinstance(mixture, Mixture):
         return z, mixture.chosen(z)
     normals = mixture.component_distribution  # `check_declared_density` has seen that they are.

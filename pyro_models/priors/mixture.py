@@ -24,6 +24,7 @@ from pyro_models.priors.components import (
 from pyro_models.priors.diagonal import DiagonalNormals
 from pyro_models.priors.family import Chooser, Components, Family
 from pyro_models.priors.members import Members, Unions
+from pyro_models.priors.partition import GibbsPartition, StickBreakingPartition
 from pyro_models.runtime.parts import Start
 from pyro_models.runtime.training.terms import site_terms, trace_pair
 
@@ -37,6 +38,10 @@ class Mixture(dist.MixtureSameFamily):  # type: ignore[misc]
         logits = weights.logits  # type: ignore[attr-defined]
         super().__init__(weights, chosen(torch.arange(logits.shape[-1], device=logits.device)))
         self.chosen = chosen
+
+    def weights(self, groups: Tensor | None) -> Distribution:
+        """p(z) for rows of these groups, (B,). Only a `GroupedPrior`'s mixture tells them apart."""
+        return self.mixture_distribution  # type: ignore[no-any-return]
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> Any:
         return dist.MixtureSameFamily(self.mixture_distribution, self.component_distribution).expand(
@@ -62,6 +67,8 @@ class MixturePrior(Prior):
     counts: Tensor
     sums: Tensor
     squares: Tensor
+    needs_partition = False
+    """Whether the prior is meant for the site "partition", so that its sticks alone would misstate it."""
 
     def __init__(self, components: Components | None = None) -> None:
         super().__init__()
@@ -155,6 +162,10 @@ class MixturePrior(Prior):
         """
         return self.sticks()
 
+    def partition(self, size: int) -> StickBreakingPartition | GibbsPartition:
+        """The prior over how `size` components make clusters."""
+        return StickBreakingPartition(*self.size_biased_sticks(), size)
+
     def component_prior(self) -> NormalGamma:
         """The prior of each component's mean and precision, with fields of shape (K, Q).
 
@@ -180,10 +191,11 @@ class MixturePrior(Prior):
         for _ in range(PARAMETER_STEPS):
             with pyro.poutine.block():
                 elbo = torch.stack(list(site_terms(*trace_pair(self, self.guide)).values())).sum()
-            if elbo.requires_grad:
-                (-elbo).backward()
-                optimiser.step()
-                optimiser.zero_grad()
+            if not elbo.requires_grad:
+                return
+            (-elbo).backward()
+            optimiser.step()
+            optimiser.zero_grad()
 
     @torch.no_grad()
     def components(self) -> NormalGamma:

@@ -62,6 +62,8 @@ class Autoencoder(nn.Module):
 
         local = own.guide or DiagonalGuide(own.encoder or Encoder(*sizes))
         prior = own.prior or _StandardNormal()
+        if getattr(prior, "needs_partition", False):
+            raise InputError(f"{type(prior).__name__} is a prior over NPDV's partitions; ProtoVAE has none")
         if isinstance(prior, Prior):
             prior.setup(_placeholder_start(sizes.latent_dim, components, device))
         decoder = objective.decoder(build_decoder, sizes.latent_dim)

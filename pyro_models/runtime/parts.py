@@ -25,6 +25,11 @@ class Start:
         spreads: Their standard deviations in `features`, (Q,).
         n_components: The map's dimension.
         truncation: The most components that a mixture may have.
+        groups: Each point's group, from 0, (N,). It is -1 for a point in no group, or with copies in several.
+        memberships: Each pair of a point and a group that holds a copy of it, (2, M).
+        known_labels: Each point's class, from 0, or -1 where it is unknown, (N,).
+
+    The last three are None unless `fit` was given them.
     """
 
     features: Tensor
@@ -33,10 +38,15 @@ class Start:
     spreads: Tensor
     n_components: int
     truncation: int
+    _: KW_ONLY
+    groups: Tensor | None = None
+    memberships: Tensor | None = None
+    known_labels: Tensor | None = None
 
     def batch(self) -> "Batch":
         """All the rows."""
-        return Batch(torch.arange(len(self.y), device=self.y.device), len(self.y), self.features, self.y)
+        rows = torch.arange(len(self.y), device=self.y.device)
+        return Batch(rows, len(self.y), self.features, self.y, groups=self.groups)
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,7 @@ class Batch:
         y: As in `Start`, (B, D'). With None, the model samples it.
         sparse: Whether `select` gives sparse gradients.
         ranks: The processes that hold the other shares of this minibatch.
+        groups: As in `Start`, (B,). With None, no row has a group.
     """
 
     rows: Tensor
@@ -59,6 +70,7 @@ class Batch:
     _: KW_ONLY
     sparse: bool = False
     ranks: Ranks = ALONE
+    groups: Tensor | None = None
 
     def plate(self) -> pyro.plate:
         """The plate over these rows, which scales its sites by N / B."""
@@ -68,7 +80,8 @@ class Batch:
         """The rows at these places in the batch, given as indices, a mask or a slice."""
         features = _take(self.features, places)
         y = features if self.y is self.features else None if self.y is None else _take(self.y, places)
-        return replace(self, rows=self.rows[places], features=features, y=y)
+        groups = None if self.groups is None else self.groups[places]
+        return replace(self, rows=self.rows[places], features=features, y=y, groups=groups)
 
     def select(self, table: Tensor) -> Tensor:
         """The batch's rows, (B, ...), of a parameter with one row for each point, (N, ...)."""

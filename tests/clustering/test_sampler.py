@@ -5,10 +5,14 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from pyro import poutine
 from scipy.special import gammaln, softmax
 
 from pyro_models.clustering.links import Links
 from pyro_models.clustering.sampler import sample_chain
+from pyro_models.clustering.side.known import KnownLabels
+from pyro_models.npdv import Start
+from pyro_models.priors import MixtureOfFiniteMixtures
 from pyro_models.priors.partition import StickBreakingPartition
 
 SIZE = 6
@@ -84,3 +88,59 @@ def test_chains_find_the_odds_of_a_split_that_no_single_move_could_reach():
     draws = sample_chain(links, 1, sticks, 3000, np.random.default_rng(0))
     assert 0.2 < exact[1] < 0.8
     assert np.mean(draws[:, 0] != draws[:, -1]) == pytest.approx(exact[1], abs=0.05)
+
+
+def finite_mixtures(mean, gamma, size=SIZE):
+    mixture, latents = MixtureOfFiniteMixtures(mean, gamma), torch.zeros(2, 2)
+    mixture.setup(Start(latents, latents, latents, latents[0], 2, size))
+    return mixture.partition(size)
+
+
+def agrees(found, exact, draws):
+    return (abs(found - exact) <= 4.5 * np.sqrt(exact * (1 - exact) / draws) + 2e-4 * (exact > 0)).all()
+
+
+def test_a_mixture_of_finite_mixtures_gives_the_partitions_of_its_generative_process():
+    rng, partition = np.random.default_rng(0), finite_mixtures(4, 0.7)
+    sizes = rng.geometric(1 / 4, 30_000)
+    running = (
+        rng.gamma(0.7, size=(len(sizes), sizes.max())) * (np.arange(sizes.max()) < sizes[:, None])
+    ).cumsum(1)
+    generated = (running[:, None] < rng.random((len(sizes), SIZE, 1)) * running[:, -1:, None]).sum(2)
+    chances = partition.log_prob(torch.tensor(ALL)).exp().numpy()
+    assert chances.sum() == pytest.approx(1)
+    assert agrees(frequencies(generated), chances, len(sizes))
+    assert agrees(frequencies(partition.sample((len(sizes),))), chances, len(sizes))
+
+
+@pytest.mark.parametrize(("mean", "gamma"), [(1.01, 1), (10, 1), (10, 0.01), (200, 30), (1000, 0.05)])
+def test_its_series_is_summed_far_enough_for_many_components(mean, gamma):
+    """With one item fewer, the coefficients must follow by Miller and Harrison's recursion."""
+    fewer, more = (finite_mixtures(mean, gamma, size).log_v.numpy() for size in (199, 200))
+    expected = np.logaddexp(np.log(199 + gamma * np.arange(1, 200)) + more[:-1], np.log(gamma) + more[1:])
+    np.testing.assert_allclose(fewer, expected, atol=1e-6, rtol=0)
+
+
+def test_the_sampler_agrees_with_enumeration_under_a_mixture_of_finite_mixtures():
+    links, partition = ring_with_a_chord(), finite_mixtures(4, 0.7)
+    factors = [links.log_factor(labels, 1.2) for labels in ALL]
+    exact = softmax(partition.log_prob(torch.tensor(ALL)).numpy() + factors)
+    sticks, rng = (partition.a.numpy(), partition.b.numpy()), np.random.default_rng(0)
+    assert agrees(frequencies(sample_chain(links, 1.2, sticks, 10_000, rng, gibbs_type=True)), exact, 10_000)
+
+
+def test_the_sampler_agrees_with_enumeration_under_the_models_factor_for_known_labels():
+    classes = torch.tensor([0, -1, -1, 1, -1, -1])
+    links, known, rng = ring_with_a_chord(), KnownLabels(classes, SIZE), np.random.default_rng(0)
+    known.votes[:], known.anchors[:] = torch.tensor(rng.exponential(1.5, (SIZE, 2))), torch.tensor([0, 3])
+    known.edges[:], known.ballots[:], own = torch.tensor(links.weights), known.votes, torch.arange(SIZE)
+
+    def model(partition):
+        """Each component has one point."""
+        known.observe(known(partition), own, own)
+
+    unlabelled = prior("dp").log_prob(torch.tensor(ALL)).numpy() + [links.log_factor(c, 1.2) for c in ALL]
+    votes = np.array([poutine.trace(model).get_trace(torch.tensor(c)).log_prob_sum() for c in ALL])
+    found = frequencies(sample_chain(links, 1.2, STICKS["dp"], 10_000, rng, votes=known.anchored_votes(SIZE)))
+    assert agrees(found, softmax(unlabelled + votes), 10_000)
+    assert abs(found - softmax(np.where(ALL[:, 0] == ALL[:, 3], -np.inf, unlabelled))).sum() / 2 > 0.1

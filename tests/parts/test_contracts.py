@@ -34,6 +34,7 @@ def test_every_exported_part_has_a_name():
     named |= {find_part("components", name)[0].__name__ for name in FAMILIES}
     bases = {"Prior", "MixturePrior", "LatentGuide", "SparseGP", "NonGaussianLikelihood", "Visualization"}
     exported = {name for package in (guides, likelihoods, priors, visualization) for name in package.__all__}
+    bases.add("GroupedPrior")
     assert exported - named == bases | {"Components", "NeighbourGraph", "NormalGamma", "PyroAutoguide"}
 
 
@@ -49,9 +50,10 @@ def test_no_tensor_is_made_off_the_device(role, name, quick, generate, stray_ten
         part.steps = min(part.steps, 10)
     rows = generate(name if role == "likelihood" else "poisson", 45, 12)[0]
     options = {"kernel": RBFKernel(), role: part}  # GPyTorch makes its parameters on the default device.
-    plain = quick(**options).fit(rows)
+    groups = [0, 1, 2] * 15 if isinstance(part, priors.GroupedPrior) else None
+    plain = quick(**options).fit(rows, groups=groups)
     with stray_tensors_to_meta:
-        watched = quick(**options).fit(rows)
+        watched = quick(**options).fit(rows, groups=groups)
     assert watched.history_ == plain.history_
 
 

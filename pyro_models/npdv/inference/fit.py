@@ -18,9 +18,10 @@ from pyro_models.neighbours.graph import NeighbourGraph
 from pyro_models.npdv.inference.checkpoints import Checkpoint, has_first_defaults
 from pyro_models.npdv.inference.plan import TrainingPlan
 from pyro_models.npdv.inference.schedule import Schedule
-from pyro_models.npdv.inputs import duplicates, far_rows, initialisation
+from pyro_models.npdv.inputs import duplicates, far_rows, initialisation, side_checks
 from pyro_models.npdv.inputs.encoding import Encoding, column_moments
 from pyro_models.npdv.inputs.far_groups import FarGroups
+from pyro_models.npdv.inputs.side import Indices, SideInputs
 from pyro_models.npdv.part_checks import check_declared_density
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
@@ -90,8 +91,10 @@ class Settings:
             getattr(options, "_revisions", {}),
         )
 
-    def truncation(self, points: int) -> int:
-        return self.max_clusters or (self.parts.clustering or PartitionPosterior()).default_truncation(points)
+    def truncation(self, points: int, classes: int = 0) -> int:
+        """By default there is room for a further component for each of the known `classes`."""
+        clustering = self.parts.clustering or PartitionPosterior()
+        return self.max_clusters or clustering.default_truncation(points) + classes
 
     def with_first_defaults(self) -> "Settings":
         """The settings that the same arguments gave in the first release, whose checkpoints hold them."""
@@ -116,18 +119,22 @@ def fit_rows(
     *,
     resume: bool,
     keep_checkpoint: bool = False,
+    side: SideInputs | None = None,
 ) -> tuple[Fitted, History]:
     """Encode the rows and train on them. Duplicate rows become one point, and so get one result."""
     if resume and checkpoint is None:
         raise InputError("resume needs the checkpoint folder of the unfinished fit")
     if first_defaults := resume and checkpoint is not None and has_first_defaults(checkpoint):
         settings = settings.with_first_defaults()
+    side = side or SideInputs()
+    settings = replace(settings, parts=side_checks.parts_for(side, settings.parts))
     _check_room(values.shape[0], settings)
+    side_checks.check_room(side, values.shape[0], settings.truncation(values.shape[0], side.classes))
     likelihood = settings.parts.likelihood or GaussianLikelihood()
     likelihood.as_real(values)  # Before copies are dropped, so that an error names the user's own row.
     hashes = duplicates.fingerprints(values)
-    first, point_of = duplicates.distinct(hashes)
-    _check_enough(len(first), len(point_of))
+    first, point_of = side.distinct(hashes)
+    _check_enough(len(np.unique(hashes[first])), len(point_of))
     values = values if len(first) == len(point_of) else values[first]
     if likelihood.observes_features:
         values, far = far_rows.shrink_outliers(values)
@@ -143,18 +150,19 @@ def fit_rows(
         encoding.offset[constant] = column_moments(values)[0][constant]
     with joined(settings.device) as ranks:
         checksum = hashlib.sha256(hashes.tobytes()).digest()
-        ranks.require_same((checksum, settings.schedule, settings.max_clusters), SAME_JOB)
-        plan = _plan(settings, ranks, *initialisation.observed(values, encoding, likelihood))
+        ranks.require_same((checksum, settings.schedule, settings.max_clusters, side.checksums()), SAME_JOB)
+        plan = _plan(settings, ranks, *initialisation.observed(values, encoding, likelihood), side, point_of)
         saved = None
         if checkpoint is not None:
             saved = Checkpoint(checkpoint, plan, checksum + encoding.scale.tobytes(), first_defaults)
+            saved.settings = side.checksums() | saved.settings
             saved.start(resume)
         ranks.require_same(plan.done, SAME_CHECKPOINT)
         checkpointing = replace(saved.checkpointing(), at_end=keep_checkpoint) if saved else None
         train(plan, "NPDV", ranks, checkpointing, verbose=settings.verbose)
         if saved and not keep_checkpoint:
             saved.remove()
-    return Fitted(plan.program.eval(), encoding, hashes[first], point_of, far_groups), plan.svi.history
+    return Fitted(plan.program.eval(), encoding, hashes[first], point_of, far_groups, side), plan.svi.history
 
 
 def fit_warnings(fitted: Fitted, n_clusters: int, empty_rows: int) -> list[str]:
@@ -184,7 +192,14 @@ def seed_from(random_state: int | np.random.RandomState | None) -> int:
     return int(random_state)
 
 
-def _plan(settings: Settings, ranks: Ranks, features: torch.Tensor, y: torch.Tensor) -> TrainingPlan:
+def _plan(
+    settings: Settings,
+    ranks: Ranks,
+    features: torch.Tensor,
+    y: torch.Tensor,
+    side: SideInputs,
+    point_of: Indices,
+) -> TrainingPlan:
     parts, seed, shared = settings.parts, settings.seed, y is features
     features = features.to(settings.device)
     y = features if shared else y.to(settings.device)
@@ -195,7 +210,8 @@ def _plan(settings: Settings, ranks: Ranks, features: torch.Tensor, y: torch.Ten
         seed = int(*ranks.sum(torch.tensor(seed * ranks.writes, device=settings.device)))
     with seeded(seed, settings.device):
         latents = initialisation.principal_components(features, settings.latent_dim)
-        start = Start(features, y, *latents, settings.n_components, settings.truncation(len(y)))
+        sizes = settings.n_components, settings.truncation(len(y), side.classes)
+        start = Start(features, y, *latents, *sizes, **side.by_point(point_of, settings.device))
         program = Program(parts, start)
         check_declared_density(program.model.prior, start.latents)  # Not in Program: saved models must open.
         return TrainingPlan(program, settings.schedule, seed, ranks)

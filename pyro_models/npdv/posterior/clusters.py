@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from pyro_models.clustering import summaries, trees
 from pyro_models.errors import InputError
 from pyro_models.npdv.inputs.encoding import Floats
+from pyro_models.npdv.posterior import side
 from pyro_models.npdv.posterior.agreement import label_free_draws
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.posterior.new_rows import Predictor
@@ -49,6 +50,7 @@ class Inspection:
             The columns `size`, `weight`, `weight_low`, `weight_high`, `mean_probability`, `confused_with` and
             `confusion`: the mean probability that the cluster's members give to `confused_with`. With
             several chains, also `recovery`: the mean Jaccard index with each chain's closest cluster.
+            With `known_labels`, also `name`.
         """
         probabilities = self._probabilities(resolution)
         weights, overlap = self.sample_weights(WEIGHT_DRAWS, resolution), confusion(probabilities)
@@ -65,7 +67,28 @@ class Inspection:
         }
         if len(self.pool_.chains) > 1:
             table["recovery"] = self.pool_.recovery(resolution, probabilities.argmax(1))
+        if self.fitted_.side.known_labels:
+            table["name"] = pd.Series(side.cluster_names(self.fitted_, probabilities.argmax(1)), dtype=object)
         return pd.DataFrame(table).rename_axis("cluster")
+
+    def group_weights(
+        self, n_draws: int = 1000, random_state: int = 0, *, vary_clusters: bool = False
+    ) -> pd.DataFrame:
+        """Each group's weight for each cluster, with a 95% credible interval. See docs/groups.md.
+
+        Args:
+            n_draws: The number of draws behind the means and intervals.
+            random_state: The seed.
+            vary_clusters: Whether the clusters split and merge between draws, as in `sample_weights`. By
+                default the intervals are given the fitted clusters.
+
+        Returns:
+            A row for each group and cluster, with the columns `group`, `cluster`, `size` (its rows there),
+            `weight`, `weight_low` and `weight_high`. With `known_labels`, also `name`.
+        """
+        named, rng = self._named(1.0), _generator(random_state)
+        check_whole("n_draws", n_draws, 1, side.MAX_DRAWS)
+        return side.group_table(self.fitted_, named, n_draws, CREDIBLE, rng, vary_clusters=vary_clusters)
 
     def assignments(self, resolution: float = 1.0) -> pd.DataFrame:
         """A row for each fitted row: its two likeliest clusters, and the entropy of all, in nats.

@@ -1,10 +1,11 @@
 """One central partition and one cluster tree for several chains, whose components have nothing in common.
 
 Both are over cells: the central chain's components, cut wherever another chain's clusters cut them.
+The known points of each class are a cell of their own.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class Consensus:
         central: Each cell's cluster in the central partition, (L,).
         merges: The cluster tree over the cells, (L - 1, 2).
         links: The weight of the central chain's edges between each two cells, (L, L).
+        anchors: The cell of each known class, (C,).
     """
 
     lead: Indices
@@ -42,22 +44,26 @@ class Consensus:
     central: Indices
     merges: Indices
     links: Floats
+    anchors: Indices = field(default_factory=lambda: np.empty(0, np.intp))
 
     @classmethod
     def of(cls, chains: Sequence[Fitted], lead: int) -> "Consensus":
         """As `summaries` does for one chain: the least expected Binder loss, by the pooled similarities."""
         drawn, weights = [occupied(chain) for chain in chains], chain_weights(len(chains), lead)
         labels = np.column_stack([chain.named_partitions().likeliest_clusters() for chain in chains])
-        cell_of = _cells(drawn[lead].likeliest_components(), labels)
+        cell_of, anchors = _with_anchors(_cells(drawn[lead].likeliest_components(), labels), chains[lead])
         sizes, overlaps = np.bincount(cell_of).astype(float), [own.overlaps(cell_of) for own in drawn]
         votes = list(zip(weights, drawn, overlaps, strict=True))
         together = np.zeros((len(sizes), len(sizes)))
         for weight, own, overlap in votes:
             together += weight * (overlap / sizes).T @ summaries.similarity(own.draws) @ (overlap / sizes)
         first = _least_binder_loss(together, sizes)
+        if len(anchors):  # A class keeps the cells that are likelier to have a name than not.
+            named = together[:, anchors]
+            first = np.where(named.sum(1) > 0.5, named.argmax(1), len(anchors) + first)
         chances = np.zeros((len(sizes), first.max() + 1))
         for weight, own, overlap in votes:
-            membership = own.with_draws(aligned(own.draws, overlap, first)).membership
+            membership = own.with_draws(aligned(own.draws, overlap, first, anchors)).membership
             chances[:, : membership.shape[1]] += weight * overlap.T @ membership
         central = np.unique(chances.argmax(1), return_inverse=True)[1]
 
@@ -66,7 +72,7 @@ class Consensus:
         links += links.T
         tie_break = TIE_BREAK * links / (np.max(links / pairs) + 1e-300)
         merges = trees.agglomerate(pairs * (3 * (central[:, None] == central) + together) + tie_break, sizes)
-        return cls(np.array(lead), cell_of, central, merges, links)
+        return cls(np.array(lead), cell_of, central, merges, links, anchors)
 
     def cut(self, resolution: float) -> Indices:
         """Each cell's group, among `resolution` times as many as the central partition has."""
@@ -75,7 +81,7 @@ class Consensus:
 
     def renamed(self, draws: Indices, overlap: Floats, resolution: float) -> Indices:
         """A chain's `draws`, in the numbers of the central clusters or of the `cut` at another resolution."""
-        named = aligned(draws, overlap, self.central)
+        named = aligned(draws, overlap, self.central, self.anchors)
         if resolution == 1:
             return named
         everywhere = np.indices((self.central.max() + 1, len(self.central)))[0]
@@ -94,12 +100,14 @@ def occupied(chain: Fitted) -> Partitions:
     return drawn if len(drawn.draws) > 1 else chain.named_partitions()
 
 
-def aligned(draws: Indices, overlap: Floats, central: Indices) -> Indices:
+def aligned(draws: Indices, overlap: Floats, central: Indices, anchors: Indices) -> Indices:
     """The draws, (S, K), with each cluster renamed to the central one that holds most of its points.
 
     `overlap`, (K, L), counts each component's points in each cell, and `central` is each cell's cluster.
+    A point in one of the cells `anchors` outweighs all others, so a class has one number in every chain.
     """
-    held = overlap @ indicator(central)
+    anchored = np.isin(np.arange(len(central)), anchors)
+    held = np.where(anchored, 2 * overlap.sum() * overlap, overlap) @ indicator(central)
     named = np.stack([(indicator(labels + 1).T @ held).argmax(1)[labels + 1] for labels in draws])
     return np.where(draws < 0, -1, named)
 
@@ -122,6 +130,13 @@ def _cells(components: Indices, labels: Indices) -> Indices:
     stands_alone = sizes >= max(SMALLEST_CUT, len(components) / MOST_CUTS)
     piece_of = piece_of.ravel()
     return np.unique(np.where(stands_alone[piece_of], piece_of, largest[components]), return_inverse=True)[1]
+
+
+def _with_anchors(cell_of: Indices, chain: Fitted) -> tuple[Indices, Indices]:
+    """The cells, with a further one for the known points of each class; and the numbers of those."""
+    classes = chain.side.classes_by_point(chain.point_of)
+    cell_of = np.unique(np.where(classes < 0, cell_of, cell_of.max() + 1 + classes), return_inverse=True)[1]
+    return cell_of, np.unique(cell_of[classes >= 0])
 
 
 def _least_binder_loss(together: Floats, sizes: Floats) -> Indices:

@@ -1,6 +1,6 @@
 """A trained program, with the encoding of the columns and the index from rows to points."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pyro_models.npdv.inputs.encoding import Encoding
 from pyro_models.npdv.inputs.far_groups import FarGroups
+from pyro_models.npdv.inputs.side import SideInputs
 from pyro_models.npdv.posterior.imputation import Imputer
 from pyro_models.npdv.posterior.new_rows import Predictor
 from pyro_models.npdv.posterior.partitions import Partitions
@@ -30,6 +31,7 @@ class Fitted:
     fingerprints: NDArray[np.int64]
     point_of: NDArray[np.intp]
     far_groups: FarGroups | None = None
+    side: SideInputs = field(default_factory=SideInputs)
 
     @cached_property
     def moments(self) -> Moments:

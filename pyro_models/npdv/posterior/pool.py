@@ -6,14 +6,16 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
+from pyro_models.clustering.side.group_weights import sample_group_weights
 from pyro_models.clustering.trees import Floats, Indices
 from pyro_models.npdv.posterior.agreement import ChainAgreement, central_chain
 from pyro_models.npdv.posterior.consensus import Consensus, chain_weights, indicator, occupied
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.posterior.partitions import Partitions
-from pyro_models.priors import Prior
+from pyro_models.priors import GroupedPrior, Prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,22 @@ class Mixture:
     def sample_weights(self, n_draws: int, rng: np.random.Generator) -> Floats:
         def draw(chain: int, count: int) -> Floats:
             return self.widened(self.members[chain].sample_weights(self.priors[chain], count, rng))
+
+        return self._sample(draw, n_draws, rng)
+
+    def sample_group_weights(
+        self, groups: slice, n_draws: int, rng: np.random.Generator, *, vary_clusters: bool
+    ) -> Floats:
+        """(n_draws, G', C): the weights in some of the groups. The arguments are `NPDV.group_weights`'s."""
+
+        def draw(chain: int, count: int) -> Floats:
+            own, prior = self.members[chain], self.priors[chain]
+            assert isinstance(prior, GroupedPrior)
+            components, logits = own.clustering.candidates(torch.arange(own.count, device=prior.zero.device))
+            pooled, partitions = logits - own.clustering.tilts, own.draws[own.choose(count, rng)]
+            if not vary_clusters:
+                partitions[:] = np.where(own.membership.any(1), own.membership.argmax(1), -1)
+            return sample_group_weights(prior, groups, components, pooled, partitions, self.n_clusters, rng)
 
         return self._sample(draw, n_draws, rng)
 

@@ -42,7 +42,7 @@ def generate(pool: Pool, count: int, seed: int) -> tuple[Floats, NDArray[np.intp
     chain = np.random.default_rng(seed).choice(len(pool.chains), p=named.weights)
     fitted = pool.chains[chain]
     model, data = fitted.program.model, fitted.program.data
-    blank = replace(data, rows=torch.arange(count, device=data.rows.device), total=count, y=None)
+    blank = replace(data, rows=torch.arange(count, device=data.rows.device), total=count, y=None, groups=None)
     with seeded(seed, data.rows.device), poutine.block():
         drawn = poutine.trace(model.prior.guide).get_trace()
         sites = poutine.trace(poutine.replay(model.bare, trace=drawn)).get_trace(blank).nodes

@@ -15,6 +15,7 @@ from pyro_models.errors import InputError
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs.encoding import Encoding
 from pyro_models.npdv.inputs.far_groups import FarGroups
+from pyro_models.npdv.inputs.side import SideInputs
 from pyro_models.npdv.posterior.consensus import Consensus
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.posterior.pool import Pool
@@ -105,6 +106,7 @@ def to_tensors(fitted: Fitted) -> dict[str, Tensor]:
     data = fitted.program.data
     assert data.y is not None
     rows = {"fingerprints": fitted.fingerprints, "point_of": fitted.point_of}
+    rows |= {f"side.{name}": array for name, array in fitted.side.arrays().items()}
     if fitted.far_groups:
         rows |= {f"far_groups.{name}": array for name, array in vars(fitted.far_groups).items()}
     return {
@@ -126,8 +128,10 @@ def from_tensors(parts: Parts, tensors: Mapping[str, Tensor], device: torch.devi
     sizes = (
         tensors[f"program.{name}"].shape[-1] for name in ("visualization.embedding", "clustering.cluster_of")
     )
+    side = SideInputs.restored({name: value.numpy() for name, value in under("side.", tensors).items()})
+    given = side.by_point(tensors["point_of"].numpy(), device)
     with seeded(0, device):
-        program = Program(parts, Start(features, y, latents, torch.ones_like(latents[0]), *sizes))
+        program = Program(parts, Start(features, y, latents, torch.ones_like(latents[0]), *sizes, **given))
     program.restore(under("program.", tensors))
     # A constraint or an option of the kernel that its description omits would change every result.
     if not torch.allclose(_probe(program), tensors["kernel_probe"], rtol=1e-3, atol=1e-5):
@@ -137,7 +141,7 @@ def from_tensors(parts: Parts, tensors: Mapping[str, Tensor], device: torch.devi
     encoding = Encoding(**{name: value.numpy() for name, value in under("encoding.", tensors).items()})
     far = {name: value.numpy() for name, value in under("far_groups.", tensors).items()}
     rows = tensors["fingerprints"].numpy(), tensors["point_of"].numpy()
-    return Fitted(program.eval(), encoding, *rows, FarGroups(**far) if far else None)
+    return Fitted(program.eval(), encoding, *rows, FarGroups(**far) if far else None, side)
 
 
 def _pool_tensors(pool: Pool) -> dict[str, Tensor]:

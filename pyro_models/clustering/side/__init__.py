@@ -1,0 +1,1 @@
+"""What the rows' groups and known labels add to the posterior over clusters."""
