@@ -38,13 +38,15 @@ class Output:
     """The files that a command may write to a folder.
 
     Release 0.1.0 kept no checksums. Its results are known by a `sign`: a pattern for a file's name, and one
-    for its first bytes. With no name, each file must begin so itself.
+    for its first bytes. With no name, each file must begin so itself. `occasional` files are newer than
+    that release, and are in `names` only for a run that writes them.
     """
 
     folder: Path
     command: str
     names: tuple[str, ...]
     sign: tuple[str | None, bytes] | None = None
+    occasional: tuple[str, ...] = ()
 
     @property
     def record(self) -> Path:
@@ -64,7 +66,7 @@ class Output:
             yield stage
             written = [path.relative_to(stage).as_posix() for path in stage.rglob("*") if path.is_file()]
             self._refuse_others(name for name in written if not name.endswith(".safetensors"))
-            earlier = [name for name in self.names if self._is_ours(name)]
+            earlier = [name for name in (*self.names, *self.occasional) if self._is_ours(name)]
             lines = [_line(stage, name) for name in written] + [_line(self.folder, name) for name in earlier]
             # Before anything moves, so that both the old and the new files are ours after a crash.
             with self.record.open("ab") as record:
@@ -87,7 +89,8 @@ class Output:
         if not (self.folder / name).is_file():
             return False
         line, recorded = _line(self.folder, name), self._recorded()
-        if not self.sign or any(other.split(b"  ", 1)[1:] == line.split(b"  ", 1)[1:] for other in recorded):
+        listed = any(other.split(b"  ", 1)[1:] == line.split(b"  ", 1)[1:] for other in recorded)
+        if not self.sign or listed or name in self.occasional:
             return line in recorded
         pattern, start = self.sign
         signs = [self.folder / name] if pattern is None else [] if recorded else self.folder.glob(pattern)

@@ -12,6 +12,7 @@ from pyro_models.cli.npdv.options import (
     add_components,
     add_data_options,
     add_own_parts,
+    add_side_options,
     positive,
 )
 from pyro_models.cli.npdv.parts import NAMES, PRESETS
@@ -41,6 +42,7 @@ def fit_main(argv: Sequence[str] | None = None) -> int:
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
+    add_side_options(parser)
     add_run_options(parser)
     parser.add_argument("--resume", action="store_true", help="continue the fit that Ctrl-C left in --out")
     model = parser.add_argument_group("model")

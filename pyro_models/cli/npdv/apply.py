@@ -44,7 +44,7 @@ def apply(args: argparse.Namespace) -> None:
         if args.imputed and isinstance(featurizer, TableFeaturizer):
             tables[args.imputed] = _imputed_table(model, data, featurizer)
         placed = model.place(data.features)
-    points = points_table(data, placed.embedding, placed.probabilities)
+    points = points_table(data, placed.embedding, placed.probabilities, model.cluster_names_)
     points["probability"] *= 1 - np.nan_to_num(placed.new_cluster)
     extra = {
         "new_cluster_probability": placed.new_cluster,

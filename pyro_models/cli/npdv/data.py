@@ -4,8 +4,10 @@ import argparse
 import warnings
 from dataclasses import replace
 
+import numpy as np
+
 from pyro_models.cli.command import say
-from pyro_models.cli.npdv.options import DATASETS, table_options
+from pyro_models.cli.npdv.options import DATASETS, SIDE_OPTIONS, table_options
 from pyro_models.data import numeric_sets
 from pyro_models.data.corpora import loaders
 from pyro_models.data.dataset import Dataset
@@ -15,9 +17,14 @@ from pyro_models.errors import InputError
 from pyro_models.npdv.inputs.validation import dense_if_gappy
 from pyro_models.runtime.devices import resolve_device
 
+BROWN_GROUPS = "document"
+
 
 def read_data(args: argparse.Namespace) -> Dataset:
+    options = table_options(args)
     if args.protovae:
+        if side := [name for name in SIDE_OPTIONS if name in options]:
+            raise InputError(f"--{side[0].replace('_', '-')} does not apply to images")
         from pyro_models.cli.npdv.image_latents import read_latents
 
         latents = read_latents(args)
@@ -27,13 +34,14 @@ def read_data(args: argparse.Namespace) -> Dataset:
         raise InputError(f"--dataset {args.dataset} is mapped through a trained model: add --protovae DIR")
     if args.unit and args.corpus != "brown":
         raise InputError("--unit applies to --corpus brown only")
-    if (options := table_options(args)) and not args.input:
+    group_column = options.pop("group_column", None) if args.corpus == "brown" else None
+    if options and not args.input:
         flag = next(iter(options)).replace("_", "-")
         raise InputError(f"--{flag} applies only to a table given with --input")
     if args.input:
         data = read_input(args.input, **options, limit=args.limit, seed=args.seed)
     elif args.corpus == "brown":
-        data = loaders.load_brown(args.unit or "sentence", args.limit, args.seed)
+        data = _read_brown(args, group_column)
     elif args.corpus:
         data = loaders.load_20newsgroups(args.limit, args.seed)
     else:
@@ -42,6 +50,18 @@ def read_data(args: argparse.Namespace) -> Dataset:
         data = embed_texts(data, args.embedder, str(resolve_device(args.device)))
     say_what_was_read(data)
     return replace(data, features=dense_if_gappy(data.features))
+
+
+def _read_brown(args: argparse.Namespace, group_column: str | None) -> Dataset:
+    if group_column not in (None, BROWN_GROUPS):
+        raise InputError(f"Brown's only --group-column is {BROWN_GROUPS}, not {group_column!r}")
+    if group_column and args.unit == "document":
+        raise InputError("with --unit document each row is a group of its own; use sentence or paragraph")
+    data = loaders.load_brown(args.unit or "sentence", args.limit, args.seed)
+    if not group_column:
+        return data
+    documents = np.array([name.partition(":")[0] for name in data.ids or ()])
+    return replace(data, groups=documents, notes=[*data.notes, f"Groups: {len(set(documents)):,} documents."])
 
 
 def say_what_was_read(data: Dataset) -> None:

@@ -14,7 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from pyro_models.cli.command import say
-from pyro_models.cli.npdv.data import read_data
+from pyro_models.cli.npdv.data import BROWN_GROUPS, read_data
 from pyro_models.cli.npdv.model_folder import save_model
 from pyro_models.cli.npdv.parts import NAMES, build_part, build_priors
 from pyro_models.cli.npdv.raw_counts import in_own_units
@@ -24,6 +24,7 @@ from pyro_models.data.dataset import Dataset
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV, Schedule, presets
 from pyro_models.npdv.inference.chains import remove_checkpoints
+from pyro_models.priors import GroupedPrior
 from pyro_models.reports.npdv.answers import counted_clusters
 from pyro_models.reports.npdv.findings import findings, write_findings
 from pyro_models.reports.npdv.maps import map_figure
@@ -41,6 +42,7 @@ RESULTS = (
     *("points.csv", "clusters.csv", "metrics.json", "map.png", "report.html", FINDINGS_FILE),
     *("model/model.json", "model/featurizer.txt", "model/featurizer/model.json"),
 )
+GROUPS_TABLE = "groups.csv"
 HEADLINES = {"knn_accuracy": "10-NN accuracy in the map", "ari": "ARI", "ami": "AMI"}
 
 
@@ -49,14 +51,21 @@ def fit(args: argparse.Namespace) -> None:
     model, device = build_model(args), resolve_device(args.device)
     source = args.corpus or args.dataset or args.input.absolute().stem
     out = args.out or Path("runs", f"{source}-seed{args.seed}")
-    _output(out).check(args.input)
+    if args.corpus == "brown" and isinstance(model.prior, GroupedPrior):
+        args.group_column = args.group_column or BROWN_GROUPS
+    _output(out, grouped=bool(args.group_column)).check(args.input)
     if args.input and out.resolve().is_relative_to(args.input.resolve()) and (out / "report.html").exists():
         raise InputError(f"the input holds the results in {out}, which would be read as data; move them")
     data = in_own_units(read_data(args), model.likelihood)
+    if data.known_labels is not None and not (data.known_labels != "").any():
+        raise InputError(f"--known-column {args.known_column}: none of the {len(data):,} rows has a label")
 
     loaded = time.monotonic()
     try:
-        model.fit(data.features, checkpoint=out / "checkpoint", resume=args.resume, keep_checkpoint=True)
+        side = {"groups": data.groups, "known_labels": data.known_labels}
+        model.fit(
+            data.features, checkpoint=out / "checkpoint", resume=args.resume, keep_checkpoint=True, **side
+        )
     except KeyboardInterrupt:
         if (out / "checkpoint").exists():
             say(f"Saved {out / 'checkpoint'}; add --resume to continue.")
@@ -75,14 +84,15 @@ def fit(args: argparse.Namespace) -> None:
         raise
 
 
-def _output(out: Path) -> Output:
-    return Output(out, "npdv fit", RESULTS, ("model/featurizer.txt", b"This model reads"))
+def _output(out: Path, *, grouped: bool) -> Output:
+    names = (*RESULTS, GROUPS_TABLE) if grouped else RESULTS
+    return Output(out, "npdv fit", names, ("model/featurizer.txt", b"This model reads"), (GROUPS_TABLE,))
 
 
 def report(out: Path, data: Dataset, model: NPDV, run: dict[str, Any]) -> None:
     scores = run | fit_scores(data, model)
     clusters = clusters_table(data, model)
-    with _output(out).staged() as folder:
+    with _output(out, grouped=data.groups is not None).staged() as folder:
         write_results(folder, data, model, clusters, scores)
         written = sorted(path.name + "/" * path.is_dir() for path in folder.iterdir())
     remove_checkpoints(out / "checkpoint")
@@ -96,7 +106,8 @@ def build_model(args: argparse.Namespace) -> NPDV:
     """The model that the options describe. It does not standardise, since the readers already have."""
     options = {role: build_part(role, getattr(args, role)) for role in NAMES if getattr(args, role)}
     if args.components:
-        (options["prior"],) = build_priors([args.prior or "dp"], args.components).values()
+        default = "hdp" if args.group_column else "dp"
+        (options["prior"],) = build_priors([args.prior or default], args.components).values()
     sizes = {name: getattr(args, name) for name in ("n_components", "max_clusters", "latent_dim")}
     options |= {name: value for name, value in sizes.items() if value}
     if args.chains:
@@ -119,8 +130,11 @@ def build_model(args: argparse.Namespace) -> NPDV:
 def write_results(
     folder: Path, data: Dataset, model: NPDV, clusters: pd.DataFrame, scores: dict[str, Any]
 ) -> None:
-    write_csv(points_table(data, model.embedding_, model.cluster_probabilities_), folder / "points.csv")
+    points = points_table(data, model.embedding_, model.cluster_probabilities_, model.cluster_names_)
+    write_csv(points, folder / "points.csv")
     write_csv(clusters, folder / "clusters.csv")
+    if data.groups is not None:
+        write_csv(model.group_weights(), folder / GROUPS_TABLE)
     (folder / "metrics.json").write_text(json.dumps(scores, indent=1) + "\n", encoding="utf-8")
     title = f"{printable(data.name)}: {len(data):,} points in {counted_clusters(model.n_clusters_)}"
     with warnings.catch_warnings():
@@ -136,11 +150,15 @@ def write_results(
 
 def show(clusters: pd.DataFrame, scores: dict[str, Any]) -> None:
     named = clusters["keywords"].str.len().any()
-    numbers = (Column(title, justify="right") for title in ("Cluster", "Size"))
+    numbers = (
+        Column("Cluster", justify="left" if any(clusters["name"]) else "right"),
+        Column("Size", justify="right"),
+    )
     table = Table(*numbers, "Keywords" if named else "Typical rows", box=None, pad_edge=False)
     for row in clusters.itertuples():
-        words = row.keywords.split(", ")[:7] if named else filter(None, row[-3:])
-        table.add_row(str(row.cluster), f"{row.size:,}", Text(escape_controls(", ".join(words))))
+        words = row.keywords.split(", ")[:7] if named else filter(None, row[-4:-1])
+        title = Text(escape_controls(f"{row.cluster} {row.name}".strip()))
+        table.add_row(title, f"{row.size:,}", Text(escape_controls(", ".join(words))))
     Console(highlight=False).print(table)
     kept = f"{scores['active_dims']} of {scores['latent_dim']} latent dimensions in use"
     print(f"{counted_clusters(scores['n_clusters'])}; {kept}; trained in {scores['training_seconds']:.0f} s.")

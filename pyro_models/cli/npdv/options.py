@@ -11,6 +11,7 @@ from pyro_models.cli.protovae import IMAGE_SETS
 
 DATASETS = ("digits", "mnist", "fashion-mnist", "mammoth")
 TABLE_OPTIONS = ("text_column", "label_column", "sheet", "missing", "columns", "ignore_columns")
+SIDE_OPTIONS = ("group_column", "known_column")
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -60,9 +61,24 @@ def add_columns(group: argparse._ActionsContainer) -> None:
     )
 
 
+def add_side_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what else is known of the rows")
+    group.add_argument(
+        "--group-column",
+        metavar="C",
+        help="each row's document, patient or site, for --prior hdp; Brown has `document`",
+    )
+    group.add_argument(
+        "--known-column",
+        metavar="C",
+        help="the classes of some rows, which name clusters; blank or -1 if unknown",
+    )
+
+
 def table_options(args: argparse.Namespace) -> dict[str, Any]:
     """Those that were given, as arguments of `read_input`."""
-    return {name: value for name in TABLE_OPTIONS if (value := getattr(args, name, None)) is not None}
+    options = {name: getattr(args, name, None) for name in (*TABLE_OPTIONS, *SIDE_OPTIONS)}
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def add_components(group: argparse._ArgumentGroup) -> None:

@@ -18,6 +18,8 @@ NAMES = {
         "dp-inferred": "pyro_models.priors:InferredDirichletProcess",
         "pitman-yor": "pyro_models.priors:PitmanYor",
         "finite": "pyro_models.priors:FiniteMixture",
+        "mfm": "pyro_models.priors:MixtureOfFiniteMixtures",
+        "hdp": "pyro_models.priors:HierarchicalDirichletProcess",
         "normal": "pyro_models.priors:StandardNormal",
     },
     "guide": {

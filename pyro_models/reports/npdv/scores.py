@@ -35,6 +35,8 @@ def fit_scores(data: Dataset, model: NPDV) -> dict[str, Any]:
         features, embedding = data.features[complete], model.embedding_[complete]
         scores["trustworthiness"] = maps.trustworthiness(features, embedding, NEIGHBOURS, max_queries=500)
         scores["triplet_accuracy"] = maps.triplet_accuracy(features, embedding)
+    if data.known_labels is not None:  # The fit was told these.
+        usable = usable & (data.known_labels == "")
     if data.labels is not None and (labelled := usable & (data.labels != "")).sum() > NEIGHBOURS:
         labels, clusters = data.labels[labelled], model.labels_[labelled]
         scores["knn_accuracy"] = maps.knn_accuracy(model.embedding_[labelled], labels, NEIGHBOURS)

@@ -1,5 +1,6 @@
 """The tables of points.csv and clusters.csv, and the clusters' keywords and typical members."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,18 @@ SHORT_TEXT = 300
 """Where the median text has more characters, whole texts would bury a table."""
 
 
-def points_table(data: Dataset, embedding: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
-    """One row for each row of the data, in order."""
+def points_table(
+    data: Dataset, embedding: np.ndarray, probabilities: np.ndarray, names: np.ndarray | None = None
+) -> pd.DataFrame:
+    """One row for each row of the data, in order. It has the clusters' `names` if any has one."""
     table = pd.DataFrame({"id": pd.Series(row_ids(data), dtype=object)})
     table[list("xyz")[: embedding.shape[1]]] = embedding
     table["cluster"], table["probability"] = probabilities.argmax(1), probabilities.max(1)
     table["empty"] = empty_rows(data).astype(int)
-    for name, values in (("label", data.labels), ("text", data.texts)):
+    if names is not None and any(texts := name_texts(names)):
+        table["name"] = pd.Series(np.array(texts, object)[probabilities.argmax(1)], dtype=object)
+    given = {"group": data.groups, "known": data.known_labels, "label": data.labels, "text": data.texts}
+    for name, values in given.items():
         if values is not None:
             table[name] = pd.Series(list(values), dtype=object)
     return table
@@ -39,7 +45,13 @@ def clusters_table(data: Dataset, model: NPDV) -> pd.DataFrame:
     for rank in range(TYPICAL):
         cells = [shown[rows[rank]] if rank < len(rows) else "" for rows in members]
         table[f"typical_{rank + 1}"] = pd.Series(cells, dtype=object)
+    table["name"] = pd.Series(name_texts(model.cluster_names_), dtype=object)
     return table
+
+
+def name_texts(names: Iterable[object]) -> list[str]:
+    """`cluster_names_` as text, which is empty for a cluster with no name."""
+    return ["" if name is None else str(name) for name in names]
 
 
 def keywords(data: Dataset, labels: np.ndarray) -> list[list[str]]:
@@ -83,8 +95,9 @@ def typical_members(
 
 
 def cluster_names(clusters: pd.DataFrame) -> list[str]:
-    """The number and first keywords of each row of `clusters_table`."""
-    short = [short_name(listed.split(", ")) for listed in clusters["keywords"]]
+    """The number of each row of `clusters_table`, and its name or else its first keywords."""
+    pairs = zip(clusters["name"], clusters["keywords"], strict=True)
+    short = [short_name([name] if name else listed.split(", ")) for name, listed in pairs]
     return [f"{number} {name}".strip() for number, name in zip(clusters["cluster"], short, strict=True)]
 
 
