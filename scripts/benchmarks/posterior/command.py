@@ -6,22 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-CHECKS = ("bayes", "separation", "concentration", "seeds", "chains", "guides")
+CHECKS = ("bayes", "separation", "concentration", "seeds", "chains", "guides", "labels")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description="Check NPDV's posterior over clusterings.")
     parser.add_argument("check", choices=CHECKS)
-    parser.add_argument("sets", nargs="*", type=Path, help="for `seeds` and `chains`: .npz files of X and y")
+    parser.add_argument("sets", nargs="*", type=Path, help="for seeds, chains, labels: .npz files of X and y")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--figure", type=Path, default=Path("runs/reliability.png"))
     args = parser.parse_args(argv)
     if args.check == "seeds" and (not args.sets or len(args.seeds) < 2):
         parser.error("`seeds` needs one or more sets, and two or more seeds")
-    if args.check == "chains" and not args.sets:
-        parser.error("`chains` needs one or more sets")
+    if args.check in ("chains", "labels") and not args.sets:
+        parser.error(f"`{args.check}` needs one or more sets")
 
-    from benchmarks.posterior import between_seeds, guides, known_answers, pooling
+    from benchmarks.posterior import between_seeds, few_labels, guides, known_answers, pooling
     from benchmarks.sets import read_set
 
     if args.check == "seeds":
@@ -31,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(pooling.pooling([read_set(path) for path in args.sets], args.seeds))
     elif args.check == "guides":
         print(guides.against_mcmc(args.seeds))
+    elif args.check == "labels":
+        print(few_labels.few_labels([read_set(path) for path in args.sets], args.seeds))
     else:
         checks = known_answers.against_bayes, known_answers.drawn_apart, known_answers.under_concentrations
         print(checks[CHECKS.index(args.check)](args.seeds))
