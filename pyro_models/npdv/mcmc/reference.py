@@ -100,6 +100,8 @@ def sample_reference(
         check_whole(name, value, least)
     check_whole("max_tree_depth", max_tree_depth, 1, 12)
     program, point_of, seed = model.fitted_.program, model.fitted_.point_of, seed_from(random_state)
+    if model.fitted_.side.groups or model.fitted_.side.known_labels:
+        raise InputError("MCMC cannot sample a fit with groups or known_labels; fit without them")
     if program.data.total > MAX_ROWS:
         raise InputError(
             f"MCMC takes at most {MAX_ROWS} distinct rows, not {program.data.total:,}; fit a sample"

@@ -135,7 +135,6 @@ def test_refusals(options, reason, brief, blobs):
 
 
 def test_the_mcmc_reference_refuses_what_it_would_ignore(fitted, brief, blobs):
-    with pytest.raises(InputError, match="known"):
-        sample_reference(fitted)
-    with pytest.raises(InputError, match="differ from row to row"):
-        sample_reference(brief().fit(blobs, groups=BLOB))
+    for model in (fitted, brief().fit(blobs, groups=BLOB)):
+        with pytest.raises(InputError, match="groups or known_labels"):
+            sample_reference(model)
