@@ -26,12 +26,12 @@ def nn_iwmm(**options: Any) -> NPDV:
 
     A warm-up under one Gaussian would close the gaps between thin shapes.
     """
-    return _build(_warped(), _unbending(), options)
+    return _build(_warped(), _unbending(rounds=40), options)
 
 
 def iwmm(**options: Any) -> NPDV:
     """The infinite warped mixture (Iwata, Duvenaud and Ghahramani 2013): NN-iWMM with an RBF kernel."""
-    return _build(_warped() | {"kernel": ARD(RBFKernel)}, _unbending(), options)
+    return _build(_warped() | {"kernel": ARD(RBFKernel)}, _unbending(rounds=80), options)
 
 
 def _literal() -> dict[str, Any]:
@@ -54,13 +54,13 @@ def _warped() -> dict[str, Any]:
     }
 
 
-def _unbending() -> dict[str, Any]:
+def _unbending(rounds: int) -> dict[str, Any]:
     """The base measure is the authors', with the latents in other units."""
     return {
         "prior": DirichletProcess(components=NormalWishart(strength=1.0, dof=0.0, scatter=0.1)),
         "guide": SmoothGuide(),
         "schedule": Schedule(
-            warm_up=0, rounds=40, round_steps=20, round_map_steps=0, round_learning_rate=0.03
+            warm_up=0, rounds=rounds, round_steps=20, round_map_steps=0, round_learning_rate=0.03
         ),
     }
 

@@ -1,5 +1,7 @@
 """The published models, on cases whose clusters are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
@@ -18,7 +20,8 @@ def test_the_warped_mixture_unbends_two_generated_half_moons():
     rng, classes = np.random.default_rng(0), np.arange(120) % 2
     angles, sides = rng.uniform(0, np.pi, 120), 1 - 2 * classes[:, None]
     rows = sides * (np.c_[np.cos(angles), np.sin(angles)] - [0.5, 0.25]) + 0.04 * rng.normal(size=(120, 2))
-    model = presets.iwmm(device="cpu").fit(rows)
+    model = presets.iwmm(device="cpu")
+    model.set_params(schedule=replace(model.schedule, rounds=40)).fit(rows)
     assert adjusted_rand_score(classes, model.labels_) > 0.95
     for k in (0, 1):
         assert bend(model.latent_mean_[classes == k]) < bend(rows[classes == k]) / 2

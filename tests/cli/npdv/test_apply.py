@@ -166,7 +166,8 @@ def test_mistakes_are_named_and_overwrite_nothing(apply, table_run, text_run, tm
     TABLE.drop(columns="depth").to_csv(tmp_path / "short.csv", index=False)
     np.save(tmp_path / "narrow.npy", BLOBS[:, :3])
     shutil.copytree(table_run / "model", tmp_path / "cut", ignore=shutil.ignore_patterns("featurizer"))
-    out.write_text("earlier")
+    apply(table_run, table, "--out", out)
+    earlier = out.read_bytes()
     assert "no column 'depth'" in apply(table_run, tmp_path / "short.csv", "--out", out)
     assert "expected 4 columns" in apply(table_run, tmp_path / "narrow.npy", "--out", out)
     assert "fitted to numbers" in apply(table_run, texts, "--out", out)
@@ -175,7 +176,7 @@ def test_mistakes_are_named_and_overwrite_nothing(apply, table_run, text_run, tm
     assert "is incomplete" in apply(tmp_path / "cut", table, "--out", out)
     assert "fitted without one" in apply(text_run, texts, "--embedder", "other")
     assert "not the input" in apply(table_run, table, "--out", table)
-    assert out.read_text() == "earlier"
+    assert out.read_bytes() == earlier
 
 
 class BagOfWords:

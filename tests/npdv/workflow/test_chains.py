@@ -20,6 +20,7 @@ from pyro_models.npdv import Schedule
 from pyro_models.npdv.inference.plan import TrainingPlan
 from pyro_models.npdv.posterior.agreement import DRAWS
 from pyro_models.npdv.posterior.pool import Pool
+from pyro_models.priors import DirichletProcess, NormalWishart
 
 A, B, C = 0, 40, 70
 """A row of each group."""
@@ -58,7 +59,8 @@ def test_chains_disagree_where_a_ring_has_to_be_cut_somewhere(brief):
     angles = np.linspace(0, 2 * np.pi, 360, endpoint=False)
     ring = np.column_stack([np.cos(angles), np.sin(angles)])
     schedule = Schedule(warm_up=0, rounds=1, round_steps=1)
-    model = brief(clustering=MeanField(), max_clusters=12, schedule=schedule, n_chains=3)
+    prior = DirichletProcess(components=NormalWishart())  # Diagonal components would cut along the axes.
+    model = brief(prior=prior, clustering=MeanField(), max_clusters=12, schedule=schedule, n_chains=3)
     with pytest.warns(UserWarning, match="3 chains disagree"):
         model.fit(ring)
     assert model.chain_agreement_.between > model.chain_agreement_.within + 0.05
