@@ -23,6 +23,8 @@ class TableFeaturizer:
     columns: their names, or None for an array without names.
     categories: for columns of categories, the values that each become a column of 0 and 1.
     missing: what the user said stands for an empty cell.
+    decimals: the decimal mark of each column whose file showed it. None if the fit did not record them.
+    id_column: the column that named the rows.
     """
 
     kind: ClassVar[str] = "table"
@@ -31,6 +33,8 @@ class TableFeaturizer:
     scale: NDArray[np.float64]
     categories: dict[str, list[str]] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
+    decimals: dict[str, str] | None = field(default_factory=dict)
+    id_column: str | None = None
 
     @classmethod
     def unscaled(cls, columns: list[str] | None, width: int) -> "TableFeaturizer":
@@ -78,13 +82,14 @@ class TableFeaturizer:
 
     def state(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         """A config for JSON, and arrays for safetensors."""
-        config = {"kind": self.kind, "columns": self.columns, "categories": self.categories}
-        return config | {"missing": self.missing}, {"offset": self.offset, "scale": self.scale}
+        names = ("kind", "columns", "categories", "missing", "decimals", "id_column")
+        return {name: getattr(self, name) for name in names}, {"offset": self.offset, "scale": self.scale}
 
     @classmethod
     def from_state(cls, config: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> "TableFeaturizer":
         words = dict(config["categories"]), list(config.get("missing", ()))
-        return cls(config["columns"], arrays["offset"], arrays["scale"], *words)
+        reading = config.get("decimals"), config.get("id_column")
+        return cls(config["columns"], arrays["offset"], arrays["scale"], *words, *reading)
 
 
 def share_a_unit(values: NDArray[Any]) -> bool:

@@ -1,33 +1,34 @@
-"""`read_input`, which picks a reader by the file's extension. Each reader imports its own libraries."""
+"""`read_input`, which picks a reader by the file's extension."""
 
+import codecs
+import io
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
 
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.features.featurizers import Featurizer
 from pyro_models.data.readers import limits
 from pyro_models.data.readers.decoding import TextFile
 from pyro_models.data.readers.formats.arrays import read_npy, read_npz
+from pyro_models.data.readers.formats.delimited import looks_like_a_table, read_delimited
 from pyro_models.data.readers.formats.documents import read_folder, read_lines
+from pyro_models.data.readers.formats.excel import read_excel
+from pyro_models.data.readers.formats.h5ad import read_cells
 from pyro_models.data.readers.formats.markup import MARKED_UP
-from pyro_models.data.readers.request import Request
+from pyro_models.data.readers.formats.parquet import parquet_parts, read_parquet
+from pyro_models.data.readers.formats.records import read_records
+from pyro_models.data.readers.request import Request, name_key
+from pyro_models.data.readers.tables.table import Table
+from pyro_models.data.readers.tables.tabular import table_dataset
 from pyro_models.errors import InputError
 
+Reader = Callable[[Request], Dataset | Table]
 # What the formats' libraries raise for a file that is cut short or is not what its name says.
-_DAMAGE = (
-    OSError,
-    EOFError,
-    ValueError,
-    KeyError,
-    RecursionError,
-    ParseError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+_DAMAGE = (OSError, EOFError, ValueError, KeyError, RecursionError, zipfile.BadZipFile, zlib.error)
 
 
 def read_input(
@@ -44,6 +45,11 @@ def read_input(
     featurizer: Featurizer | None = None,
     group_column: str | int | None = None,
     known_column: str | int | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    header: int | None = None,
+    ignore_rows: Sequence[int] = (),
+    keep_rows: Sequence[int] = (),
 ) -> Dataset:
     """Read a table, an array, a text file or a folder of documents, as `npdv fit --input` does.
 
@@ -62,6 +68,11 @@ def read_input(
         featurizer: That of an earlier data set, to read this file by the same columns, scaling or words.
         group_column: The column of each row's group, which becomes `groups`.
         known_column: The column of the classes that the fit is to be told, which becomes `known_labels`.
+        encoding: That of a text file, such as "cp1250". None has it detected.
+        decimal: "." or ",": the decimal mark, where a column's numbers allow either, as 1,234 does.
+        header: The row that names the columns, or 0 for none. Rows count from 1, as in the notes.
+        ignore_rows: Rows to leave out.
+        keep_rows: Rows to keep, though they seem to be totals, headings or footnotes.
 
     Returns:
         A `Dataset` with scaled (N, D) features. Its `notes` say what was used, and what was set aside and
@@ -73,12 +84,25 @@ def read_input(
         raise InputError("--columns cannot go with --text-column, nor with an earlier fit's featurizer")
     asked = {"groups": group_column, "known_labels": known_column}
     side = {field: str(name) for field, name in asked.items() if name is not None}
-    request = Request(Path(path).expanduser(), text, label, featurizer, chosen, ignored, codes, sheet, side)
+    if decimal not in (None, ".", ","):
+        raise InputError(f"--decimal must be . or , and not {decimal!r}")
+    header = min(_row_numbers(header), default=None)
+    how = _codec(encoding), decimal, header, _row_numbers(ignore_rows), _row_numbers(keep_rows)
+    request = Request(
+        Path(path).expanduser(), text, label, featurizer, chosen, ignored, codes, sheet, side, *how
+    )
     try:
         reader = _reader(request.path)
-        if sheet is not None and reader is not _excel:
+        if sheet is not None and reader is not read_excel:
             raise InputError("it is not a workbook, so it has no --sheet")
-        data = reader(request)
+        if reader in _BINARY_READERS.values():
+            request.refuse(["encoding"], "not a text file")
+        if reader not in (read_delimited, _lines_or_table, read_excel):
+            request.refuse(["header"], "neither delimited text nor a workbook")
+        found = reader(request)
+        data = table_dataset(found, request) if isinstance(found, Table) else found
+    except MemoryError:
+        raise InputError(f"{path}: there is not enough memory to read it; save a part of it") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except _DAMAGE as error:
@@ -96,9 +120,24 @@ def _as_strings(given: object) -> list[str]:
     return [] if given is None else [str(given)]
 
 
-def _reader(path: Path) -> Callable[[Request], Dataset]:
+def _row_numbers(given: object) -> set[int]:
+    if not all(map(str.isdecimal, numbers := _as_strings(given))):
+        raise InputError(f"rows are given by their numbers, not as {given!r}")
+    return set(map(int, numbers))
+
+
+def _codec(name: str | None) -> str | None:
+    try:
+        return name if name is None else codecs.lookup(io.TextIOWrapper(io.BytesIO(), name).encoding).name
+    except LookupError:
+        raise InputError(
+            f"--encoding {name!r} is not known; examples are utf-8, cp1252 and shift-jis"
+        ) from None
+
+
+def _reader(path: Path) -> Reader:
     if path.is_dir():
-        return read_folder
+        return read_parquet if parquet_parts(path) else read_folder
     size = path.stat().st_size
     if not path.is_file():
         raise InputError("it is neither a file nor a folder")
@@ -117,60 +156,25 @@ def _reader(path: Path) -> Callable[[Request], Dataset]:
     return readers[suffix]
 
 
-def _delimited(request: Request) -> Dataset:
-    from pyro_models.data.readers.formats.delimited import read_delimited
-    from pyro_models.data.readers.tables.tabular import table_dataset
-
-    return table_dataset(read_delimited(TextFile.read(request.path), request.known_names()), request)
-
-
-def _lines_or_table(request: Request) -> Dataset:
-    from pyro_models.data.readers.formats.delimited import looks_like_a_table
-
-    file = TextFile.read(request.path)
+def _lines_or_table(request: Request) -> Dataset | Table:
+    file = TextFile.read(request.path, request.encoding)
     named = request.text_column or request.label_column or request.columns or request.ignore_columns
-    if named or request.side_columns or looks_like_a_table(file):
-        return _delimited(request)
+    first_cells = re.split(r"[\t;|,]", next(file.lines(), ""))
+    fitted = request.known_names() & set(map(name_key, first_cells))
+    if named or fitted or request.side_columns or request.header is not None or looks_like_a_table(file):
+        return read_delimited(request, file)
     return read_lines(file, request)
 
 
-def _records(request: Request) -> Dataset:
-    from pyro_models.data.readers.formats.records import read_records
-    from pyro_models.data.readers.tables.tabular import table_dataset
-
-    return table_dataset(read_records(TextFile.read(request.path)), request)
-
-
-def _excel(request: Request) -> Dataset:
-    from pyro_models.data.readers.formats.excel import read_excel
-    from pyro_models.data.readers.tables.tabular import table_dataset
-
-    return table_dataset(read_excel(request.path, request.known_names(), request.sheet), request)
-
-
-def _parquet(request: Request) -> Dataset:
-    from pyro_models.data.readers.formats.parquet import read_parquet
-    from pyro_models.data.readers.tables.tabular import table_dataset
-
-    return table_dataset(read_parquet(request.path), request)
-
-
-def _h5ad(request: Request) -> Dataset:
-    from pyro_models.data.readers.formats.h5ad import read_h5ad
-
-    return read_h5ad(request)
-
-
-_TEXT_READERS: dict[str, Callable[[Request], Dataset]] = {
-    **dict.fromkeys([".csv", ".tsv", ".tab", ".dat", ".data"], _delimited),
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], _records),
+_TEXT_READERS: dict[str, Reader] = {
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".dat", ".data"], read_delimited),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], read_records),
     **dict.fromkeys([".txt", ".text", ".md", ""], _lines_or_table),
 }
-_BINARY_READERS: dict[str, Callable[[Request], Dataset]] = {
-    ".xlsx": _excel,
-    ".xlsm": _excel,
-    ".parquet": _parquet,
+_BINARY_READERS: dict[str, Reader] = {
+    **dict.fromkeys([".xlsx", ".xlsm"], read_excel),
+    ".parquet": read_parquet,
     ".npy": read_npy,
     ".npz": read_npz,
-    ".h5ad": _h5ad,
+    ".h5ad": read_cells,
 }

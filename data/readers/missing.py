@@ -29,4 +29,4 @@ def blanked(table: Table, numbers: list[Numbers], words: Sequence[str], spared: 
         columns[index] = pc.if_else(pa.array(found), pa.scalar(empty, column.type), column)
         count += int(found.sum())
     note = f"Cells that count as missing because they hold {listed(words)}: {count:,}."
-    return replace(table, columns=columns, notes=[*table.notes, note])
+    return replace(table, columns=columns).noting(note)

@@ -1,7 +1,8 @@
 """What the user asked to be read, and how the names they give are matched."""
 
+import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,6 +27,11 @@ class Request:
     sheet: str | None = None
     side_columns: Mapping[str, str] = field(default_factory=dict)
     """The column for each of `Dataset`'s `groups` and `known_labels` that was asked for."""
+    encoding: str | None = None
+    decimal: str | None = None
+    header: int | None = None
+    ignore_rows: Collection[int] = ()
+    keep_rows: Collection[int] = ()
 
     @property
     def name(self) -> str:
@@ -35,12 +41,24 @@ class Request:
         """Keys of the names that the header is expected to hold."""
         names = [self.text_column, self.label_column, *self.columns, *self.ignore_columns]
         names += self.side_columns.values()
+        names = [name for name in names if name and not name.isdecimal()]  # A number may be a position.
         if isinstance(self.featurizer, TextFeaturizer | Embedder):
             names.append(self.featurizer.column)
         elif self.featurizer is not None:
             names += self.featurizer.columns or []
-        # A number may be a position instead.
-        return {name_key(name) for name in names if name and not name.isdecimal()}
+        return {name_key(name) for name in names if name}
+
+    def had_no_header(self) -> bool:
+        """Whether the fitted file's columns were numbered."""
+        fitted = self.featurizer
+        names = fitted.columns if isinstance(fitted, TableFeaturizer) else [fitted.column] if fitted else None
+        return bool(names) and all(re.fullmatch(r"column \d+", name or "") for name in names or ())
+
+    def missing_words(self) -> list[str]:
+        return [
+            *(self.featurizer.missing if isinstance(self.featurizer, TableFeaturizer) else ()),
+            *self.missing,
+        ]
 
     def text_featurizer(self) -> TextFeaturizer | Embedder | None:
         if isinstance(self.featurizer, TableFeaturizer):
@@ -53,8 +71,13 @@ class Request:
         return self.featurizer
 
     def refuse_table_options(self, what: str) -> None:
-        if self.columns or self.ignore_columns or self.missing:
-            raise InputError(f"--columns, --ignore-columns and --missing are for tables, and this is {what}")
+        options = ["columns", "ignore_columns", "missing", "decimal", "header", "ignore_rows", "keep_rows"]
+        self.refuse(options, f"{what}, and such options are for tables")
+
+    def refuse(self, options: Sequence[str], what: str) -> None:
+        for option in options:
+            if getattr(self, option) not in (None, (), [], set()):
+                raise InputError(f"--{option.replace('_', '-')} does not apply: this is {what}")
 
     def refuse_columns(self, what: str) -> None:
         self.refuse_table_options(what)
@@ -93,7 +116,7 @@ def find_column(wanted: str, names: Sequence[str]) -> int:
     return find_columns([wanted], names)[0]
 
 
-def listed(items: Sequence[object], most: int = 8) -> str:
+def listed(items: Sequence[object], most: int = 8, width: int = 60) -> str:
     """For a message of one line: "a, b, c and 97 more"."""
-    shown = ", ".join(" ".join(str(item).split())[:60] for item in items[:most])
+    shown = ", ".join(" ".join(str(item).split())[:width] for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

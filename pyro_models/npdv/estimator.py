@@ -238,11 +238,12 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
 
         Returns:
             The filled rows, or a pair of those and the standard deviations. Each has the shape of X, and is a
-            DataFrame if X is one.
+            DataFrame of the fitted columns if X is one.
         """
         check_is_fitted(self)
         filled, std = (
-            validation.like(X, part) for part in queries.impute(self.fitted_, validation.checked(self, X))
+            validation.like(self, X, part)
+            for part in queries.impute(self.fitted_, validation.checked(self, X))
         )
         return (filled, std) if return_std else filled
 

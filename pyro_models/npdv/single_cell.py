@@ -57,6 +57,10 @@ def fit_anndata(
             stacklevel=2,
         )
     uncertainty = model.fit(values).map_uncertainty()
+    if use_rep in (None, "X") and layer is None:  # So that the genes of a query are matched by name.
+        genes = adata.var_names
+        genes = genes if len(genes) == values.shape[1] else genes[adata.var["highly_variable"].to_numpy(bool)]
+        model.feature_names_in_ = np.array(list(map(str, genes)), dtype=object)
     options = {**model.get_params(deep=False), "use_rep": use_rep, "layer": layer}
 
     adata = adata.to_memory(copy=True) if copy else adata

@@ -99,7 +99,8 @@ def test_every_way_to_mark_a_missing_cell(model):
     gapped = Y[:3].copy()
     gapped[1, 2] = np.nan
     expected = model.impute(gapped)
-    for values in (np.ma.masked_invalid(gapped), sparse.csr_array(gapped), torch.tensor(gapped)):
+    objects = np.where(np.isnan(gapped), np.array(pd.NA), gapped)
+    for values in (np.ma.masked_invalid(gapped), sparse.csr_array(gapped), torch.tensor(gapped), objects):
         np.testing.assert_allclose(model.impute(values), expected)
     frame = pd.DataFrame(gapped, index=[7, 8, 9]).astype("Int64")
     pd.testing.assert_frame_equal(model.impute(frame), pd.DataFrame(expected, index=[7, 8, 9]))
@@ -111,9 +112,35 @@ def test_a_column_that_is_not_numbers_is_named(column):
         brief().fit(FRAME.assign(extra=column))
 
 
-def test_columns_in_another_order_are_refused():
-    with pytest.raises(ValueError, match="same order"):
-        brief().fit(FRAME).transform(FRAME[list("edcba")])
+@pytest.mark.filterwarnings("error:X .*feature names")
+@pytest.mark.parametrize("names", [list("abcde"), range(5), [2020, 1.5, "c", 7, (1, 2)]], ids=str)
+def test_columns_are_matched_by_name(model, names, tmp_path):
+    frame = FRAME.set_axis(names, axis=1)
+    brief().fit(frame).save(tmp_path)
+    fitted, other = (
+        NPDV.load(tmp_path, "cpu", visualization=TenStepTSNE),
+        frame.iloc[:5, ::-1].assign(extra="x"),
+    )
+    np.testing.assert_allclose(fitted.transform(other), model.transform(Y[:5]))
+    pd.testing.assert_frame_equal(fitted.impute(other), frame[:5], check_column_type=False)
+    with pytest.raises(InputError, match=f"lacks columns that the fit had: {names[0]}"):
+        fitted.predict(frame.iloc[:, 1:])
+    with pytest.raises(InputError, match=f"several are called {names[0]}"):
+        fitted.predict(frame.iloc[:, [0, 0, 1, 2, 3, 4]])
+    if names == range(5):
+        np.testing.assert_allclose(fitted.transform(Y[:5]), model.transform(Y[:5]))
+
+
+@pytest.mark.filterwarnings("error:X .*feature names")
+def test_the_genes_of_a_query_are_matched_by_name(adata, model):
+    fit_anndata(adata, fitted := brief())
+    query = adata[:9, ::-1].copy()
+    for values in (adata[:9], query, query.to_df()):
+        np.testing.assert_allclose(fitted.transform(values), fitted.embedding_[:9], atol=1e-5)
+    with pytest.raises(InputError, match="lacks columns that the fit had: a"):
+        fitted.predict(adata[:, 1:])
+    with pytest.raises(InputError, match="pass the matrix itself"):
+        model.predict(adata)
 
 
 def test_anndata_gets_scanpys_entries(adata, tmp_path):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -16,17 +17,18 @@ from pyro_models.data.readers.labels import as_name, read_labels
 from pyro_models.data.readers.matrix import matrix_dataset
 from pyro_models.data.readers.request import Request, find_columns, listed
 from pyro_models.data.readers.side_columns import with_side_columns
+from pyro_models.data.readers.tables.table import Table, distinct_names
 from pyro_models.errors import InputError
 
 Header = tuple[tuple[int, ...], np.dtype[Any]]
 _USUAL_KEYS = ("x", "data", "features")
 
 
-def read_npy(request: Request) -> Dataset:
+def read_npy(request: Request) -> Dataset | Table:
     with request.path.open("rb") as file:
         values = _load(file)
     if values.dtype.names:
-        return _from_records(values, request)
+        return _from_records(values)
     request.refuse_columns("an array")
     return _from_array(values, request)
 
@@ -114,12 +116,7 @@ def _from_array(values: NDArray[Any], request: Request) -> Dataset:
     return matrix_dataset(values, request)
 
 
-def _from_records(values: NDArray[Any], request: Request) -> Dataset:
-    import pyarrow as pa
-
-    from pyro_models.data.readers.tables.table import Table, distinct_names
-    from pyro_models.data.readers.tables.tabular import table_dataset
-
+def _from_records(values: NDArray[Any]) -> Table:
     names = values.dtype.names or ()
     if values.ndim != 1 or not len(values) or any(values[name].ndim != 1 for name in names):
         raise InputError("its records do not form a table; save a plain array")
@@ -128,4 +125,4 @@ def _from_records(values: NDArray[Any], request: Request) -> Dataset:
         for column in (values[name] for name in names)
     ]
     columns = [column.cast(pa.large_string()) if column.type == pa.string() else column for column in columns]
-    return table_dataset(Table(distinct_names(names), columns, range(1, len(values) + 1)), request)
+    return Table(distinct_names(names), columns, range(1, len(values) + 1))

@@ -1,5 +1,6 @@
 """AnnData's .h5ad: the matrix X, with a row per cell and a column per gene."""
 
+import warnings
 from dataclasses import replace
 from itertools import compress
 
@@ -16,10 +17,10 @@ from pyro_models.data.readers.tables.table import distinct_names
 from pyro_models.errors import InputError
 
 
-def read_h5ad(request: Request) -> Dataset:
+def read_cells(request: Request) -> Dataset:
     """The label column is one of `obs`. Layers, embeddings and `raw` are not read."""
     try:
-        from anndata.io import read_elem
+        from anndata.io import read_elem, read_h5ad
     except ImportError:
         raise InputError("reading .h5ad needs anndata: pip install 'anndata>=0.12.7'") from None
     if request.text_column is not None:
@@ -30,11 +31,19 @@ def read_h5ad(request: Request) -> Dataset:
             raise InputError(f"it has no {listed(lacking)}")
         stored = file["X"]
         if isinstance(stored, h5py.Group):
-            rows, columns = map(int, stored.attrs["shape"])
+            rows, columns = map(int, stored.attrs.get("h5sparse_shape", stored.attrs.get("shape")))
             limits.check_shape(rows, columns, max(part.size for part in stored.values()))
         else:
             limits.check_shape(*stored.shape)
-        values, cells, genes = (read_elem(file[part]) for part in ("X", "obs", "var"))
+        with warnings.catch_warnings(action="ignore"):  # Of old layouts, which it reads all the same.
+            if "encoding-type" in file["obs"].attrs:
+                values, cells, genes = (read_elem(file[part]) for part in ("X", "obs", "var"))
+            else:  # Before anndata 0.7 the parts cannot be read alone.
+                sizes: list[int] = []
+                file.visititems(lambda _, part: sizes.append(getattr(part, "nbytes", 0)))
+                limits.check_bytes(sum(sizes), "the unpacked file")
+                whole = read_h5ad(request.path)
+                values, cells, genes = whole.X, whole.obs, whole.var
     if values.shape != (len(cells), len(genes)):
         raise InputError(f"X has shape {values.shape}, for {len(cells)} rows of obs and {len(genes)} of var")
 

@@ -1,71 +1,48 @@
 """The words of web pages and of Word documents."""
 
 import zipfile
-import zlib
-from html.parser import HTMLParser
 from pathlib import Path
-from xml.etree import ElementTree
+
+import mammoth
+from lxml import etree
 
 from pyro_models.data.readers import limits
 from pyro_models.errors import InputError
 
 HTML, WORD = (".html", ".htm"), ".docx"
 MARKED_UP = (*HTML, WORD)
-_DAMAGE = (
-    EOFError,
-    LookupError,
-    RuntimeError,
-    ValueError,
-    zipfile.BadZipFile,
-    zlib.error,
-    ElementTree.ParseError,
-)
-_UNSEEN = frozenset({"script", "style", "template"})
-_WITHIN_A_WORD = frozenset({"b", "em", "i", "mark", "small", "span", "strong", "sub", "sup", "u", "wbr"})
+_WITHIN_A_WORD = ("b", "em", "i", "mark", "small", "span", "strong", "sub", "sup", "u", "wbr")
 
 
-class _Page(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.pieces: list[str] = []
-        self.unseen = 0
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self.unseen += tag in _UNSEEN
-        self.pieces.append(" " * (tag not in _WITHIN_A_WORD))
-
-    def handle_endtag(self, tag: str) -> None:
-        self.unseen = max(0, self.unseen - (tag in _UNSEEN))
-        self.pieces.append(" " * (tag not in _WITHIN_A_WORD))
-
-    def handle_data(self, data: str) -> None:
-        if not self.unseen:
-            self.pieces.append(data)
-
-
-def html_text(source: str) -> str:
-    limits.check_markup(len(source))
-    page, end = _Page(), source.rfind(">") + 1
-    try:
-        # Unescaped, each tag that is never closed would be searched to the end of the page.
-        page.feed(source[:end] + source[end:].replace("<", "&lt;"))
-        page.close()
-    except (AssertionError, ValueError):  # How html.parser refuses <![bad]>, and an endless &#999...;
-        raise InputError("its HTML cannot be read") from None
-    return " ".join("".join(page.pieces).split())
+def html_text(source: str, between: str = " ") -> str:
+    """between: what parts the paragraphs, cells and other blocks."""
+    limits.check_bytes(len(source), "its markup", limits.MAX_MARKUP_BYTES, "it as .txt")
+    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True)
+    page = etree.fromstring(source.encode(errors="replace"), parser)
+    if parser.error_log.filter_from_fatals():
+        raise InputError("its HTML cannot be read to the end")
+    if page is None:
+        return ""
+    roots = [page, *page.itersiblings()]  # What follows </html> is a tree of its own.
+    for root in roots:
+        etree.strip_elements(root, "script", "style", "template", with_tail=False)
+        etree.strip_tags(root, *_WITHIN_A_WORD)
+    return between.join(
+        " ".join(words) for root in roots for text in root.itertext() if (words := text.split())
+    )
 
 
 def word_text(path: Path) -> str:
-    """The body, tables included, with a line for each paragraph. Word may cut a word into several runs."""
+    """The body with its tables, text boxes and footnotes."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            body = archive.getinfo("word/document.xml")
-            limits.check_markup(body.file_size)
-            root = ElementTree.fromstring(archive.read(body))
+        with zipfile.ZipFile(path) as archive, path.open("rb") as file:
+            size = sum(
+                part.file_size for part in archive.infolist() if part.filename.endswith((".xml", ".rels"))
+            )
+            limits.check_bytes(size, "its markup", limits.MAX_MARKUP_BYTES / 4, "it as .txt")
+            page = mammoth.convert_to_html(file, convert_image=lambda _: [], include_embedded_style_map=False)
     except InputError:
         raise
-    except _DAMAGE:
+    except Exception:  # mammoth has no error of its own, and passes on whatever a broken part causes.
         raise InputError("it is damaged, or is no Word document") from None
-    breaks = {"p": "\n", "br": "\n", "cr": "\n", "tab": " "}
-    nodes = ((node.tag.rpartition("}")[2], node.text or "") for node in root.iter())
-    return "".join(text if tag == "t" else breaks.get(tag, "") for tag, text in nodes)
+    return html_text(page.value, "\n")

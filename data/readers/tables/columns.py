@@ -43,6 +43,16 @@ def columns_dataset(
         )
     featurizer = featurizer or TableFeaturizer.fit(values, columns)
     notes = ["Each category became a column of 0 and 1."] if known else []
+    if doubts := [(row, index) for index in used if (row := numbers[index].doubt) is not None]:
+        row, index = doubts[0]
+        notes.append(
+            f"Read as {numbers[index].values[row]:g}, where {table.cell(row, index)}; --decimal chooses."
+        )
+    fitted_marks = featurizer.decimals or {}
+    if changed := [
+        c for i, c in pairs if c in fitted_marks and numbers[i].mark not in (None, fitted_marks[c])
+    ]:
+        notes.append(f"Read with another decimal mark than in the fit: {listed(changed)}.")
     for index, column in pairs:
         if column in known and (new := sorted(set(categories(table, index)) - set(known[column]))):
             notes.append(f"New to the model in {column}, and so counted as no category: {listed(new)}.")
@@ -62,7 +72,11 @@ def _categories_by_column(table: Table, numbers: list[Numbers], used: list[int])
     found = {}
     for index in used:
         values = numbers[index].values[~np.isnan(numbers[index].values)]
-        if len(numbers[index].unreadable) >= len(values) and len(np.unique(values)) <= NUMBERED_CATEGORIES:
+        words = len(numbers[index].unreadable)
+        if (
+            words >= (1 if numbers[index].truths else len(values))
+            and len(np.unique(values)) <= NUMBERED_CATEGORIES
+        ):
             name = table.names[index]
             found[name] = categories(table, index)
             if not found[name]:
@@ -84,10 +98,10 @@ def _check_numbers(table: Table, numbers: dict[int, Numbers]) -> None:
             "correct it, or name it with --missing"
         )
     for index, column in numbers.items():
-        if column.ambiguous is not None:
+        if column.doubt is not None and column.mark is None:
             raise InputError(
-                f"{table.cell(column.ambiguous, index)}, whose mark may stand for decimals or for thousands; "
-                "save the file without thousands separators, or with equal decimals throughout"
+                f"{table.cell(column.doubt, index)}, whose mark may stand for decimals or for thousands; "
+                "give --decimal . or --decimal ,"
             )
         if len(infinite := np.flatnonzero(abs(column.values) > limits.MAX_MAGNITUDE)):
             raise InputError(

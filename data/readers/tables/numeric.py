@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pyro_models.data.readers.tables.cells import FALSE, MISSING, TRUE
+from pyro_models.data.readers.request import name_key
+from pyro_models.data.readers.tables.cells import FALSE, MISSING, TRUE, TYPED
 from pyro_models.data.readers.tables.table import Column, Table
 
 _REWRITES = [
@@ -31,54 +32,78 @@ class Numbers:
 
     values: NaN where a cell is missing or unreadable.
     unreadable: the rows whose cell is neither missing nor a number.
-    mark: the decimal mark, if the column's own cells prove it.
+    mark: the decimal mark, if anything shows which it is.
     if_comma: the values under a decimal comma, while it is open which mark holds.
-    ambiguous: a row whose number the whole file leaves ambiguous.
+    doubt: a row whose number, such as 1,234, the column's own cells leave open. Without `mark`, all do.
+    truths: whether its only numbers are yes and no.
     """
 
     values: NDArray[np.float64]
     unreadable: NDArray[np.intp]
     mark: str | None = None
     if_comma: NDArray[np.float64] | None = None
-    ambiguous: int | None = None
+    doubt: int | None = None
+    truths: bool = False
 
 
-def read_numbers(table: Table) -> list[Numbers]:
-    """Every column. Where 1,234 or 1.234 could be either, the other columns decide."""
+def read_numbers(table: Table, decimal: str | None, fitted: dict[str, str] | None) -> list[Numbers]:
+    """Every column. 1,234 is settled by its column, `decimal`, the fit, the other columns or the separator.
+
+    fitted: the marks by which an earlier fit read its columns. None for a fit that did not record them, and
+        took three digits throughout for decimals.
+    """
     columns = [_read_column(column) for column in table.columns]
     marks = {column.mark for column in columns if column.mark}
-    file_mark = marks.pop() if len(marks) == 1 else None
-    return [_settle(column, file_mark, table.separator) for column in columns]
+    shown = decimal or (marks.pop() if len(marks) == 1 else None)
+    by_name = {name_key(name): mark for name, mark in (fitted or {}).items()}
+    saved = [by_name.get(name_key(name)) for name in table.names]
+    # One that contradicts the fit shows that this file is written in another way.
+    alike = not decimal and all(
+        c.mark in (None, mark) for c, mark in zip(columns, saved, strict=True) if mark
+    )
+    return [
+        _settle(column, mark if mark and alike else shown, table.separator, guess=fitted is None)
+        for column, mark in zip(columns, saved, strict=True)
+    ]
 
 
 def _read_column(column: Column) -> Numbers:
     nowhere = np.array([], dtype=np.intp)
     if not pa.types.is_large_string(column.type):
         return Numbers(_floats(column), nowhere)
-    cells = pc.utf8_trim_whitespace(column)
+    typed = pc.ends_with(column, TYPED)
+    cells = pc.utf8_trim_whitespace(pc.utf8_rtrim(column, TYPED))
     try:  # The quick way, for plain numbers.
         values = _floats(pc.if_else(pc.equal(cells, ""), None, cells))
-        if not pc.any(pc.match_substring(cells, ".")).as_py():
+        written = cells.filter(pc.and_not(pa.array(~np.isnan(values)), typed))
+        if not pc.any(pc.match_substring(written, ".")).as_py():
             return Numbers(values, nowhere)
-        plain = cells.filter(pa.array(~np.isnan(values)))
-        if not pc.all(pc.match_substring_regex(plain, _UP_TO_THREE_DECIMALS)).as_py():
+        if not pc.all(pc.match_substring_regex(written, _UP_TO_THREE_DECIMALS)).as_py():
             return Numbers(values, nowhere, ".")
     except pa.ArrowInvalid:
         pass
 
     # No number is this long, so the rest of a text need not be looked at.
     cells = pc.utf8_lower(pc.utf8_normalize(pc.utf8_slice_codeunits(cells, 0, 100), "NFKC"))
-    present = ~pc.is_in(cells, pa.array(list(MISSING), cells.type)).to_numpy(zero_copy_only=False)
+    present, truths = ~_among(cells, MISSING), _among(cells, TRUE | FALSE)
     for pattern, replacement in _REWRITES:
         cells = pc.replace_substring_regex(cells, pattern, replacement)
-    point, comma = _parse(cells, "."), _parse(cells, ",")
+    point = _parse(cells, ".")
+    comma = np.where(typed.to_numpy(zero_copy_only=False), point, _parse(cells, ","))
     only_point, only_comma = np.isnan(comma) & ~np.isnan(point), np.isnan(point) & ~np.isnan(comma)
-    values = comma if only_comma.sum() > only_point.sum() else point
+    mark = "," if only_comma.sum() > only_point.sum() else "."
+    values = comma if mark == "," else point
     unreadable = np.flatnonzero(present & np.isnan(values))
+    found = Numbers(
+        values, unreadable, truths=bool(truths.any() and np.array_equal(truths, ~np.isnan(values)))
+    )
     if only_point.any() or only_comma.any():
-        proven = "," if values is comma else "."
-        return Numbers(values, unreadable, proven if len(unreadable) < present.sum() / 2 else None)
-    return Numbers(values, unreadable, None, None if np.array_equal(point, comma, equal_nan=True) else comma)
+        return replace(found, mark=mark if len(unreadable) < present.sum() / 2 else None)
+    return found if np.array_equal(point, comma, equal_nan=True) else replace(found, if_comma=comma)
+
+
+def _among(cells: Column, words: frozenset[str]) -> NDArray[np.bool_]:
+    return np.asarray(pc.is_in(cells, pa.array(list(words), cells.type)).to_numpy(zero_copy_only=False))
 
 
 def _parse(cells: Column, mark: str) -> NDArray[np.float64]:
@@ -92,20 +117,16 @@ def _floats(column: Column) -> NDArray[np.float64]:
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
-def _settle(column: Numbers, file_mark: str | None, separator: str | None) -> Numbers:
+def _settle(column: Numbers, mark: str | None, separator: str | None, *, guess: bool) -> Numbers:
     if column.if_comma is None:
-        return column
-    differs = ~np.isnan(column.values) & (column.values != column.if_comma)
-    first = int(differs.argmax())
-    written_with_point = abs(column.values[first]) < abs(column.if_comma[first])
-    if separator is None and written_with_point:  # A spreadsheet's or JSON's own number.
+        return replace(column, mark=column.mark or mark)
+    first = int((~np.isnan(column.values) & (column.values != column.if_comma)).argmax())
+    written = "." if abs(column.values[first]) < abs(column.if_comma[first]) else ","
+    if mark is None and (separator in (None, ",") or (written == "." and separator != ";")):
         mark = "."
-    elif file_mark:
-        mark = file_mark
-    elif separator in (None, ",") or (written_with_point and separator != ";"):
-        mark = "."
-    elif np.all(differs | np.isnan(column.values) | (column.values == 0)):  # Three decimals throughout.
-        mark = "." if written_with_point else ","
-    else:
-        return replace(column, if_comma=None, ambiguous=first)
-    return replace(column, values=column.values if mark == "." else column.if_comma, if_comma=None)
+    elif mark is None and (guess or (separator, written) == (";", ",")):
+        three_decimals = (column.values != column.if_comma) | (column.values == 0)
+        mark = written if three_decimals.all() else None
+    plain = mark == written == "." and separator != ";"
+    values = column.if_comma if mark == "," else column.values
+    return replace(column, values=values, mark=mark, if_comma=None, doubt=None if plain else first)

@@ -1,8 +1,9 @@
-"""What each column of a table is, judged by its name and its values."""
+"""What each column of a table is. Its values decide, and a word of its name counts only where they agree."""
 
 import re
 from collections import Counter
 from enum import Enum
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,7 @@ class Role(Enum):
     """The values are the reasons given for setting a column aside."""
 
     NUMBERS = "numbers"
+    DOUBTFUL = "numbers that may be identifiers"
     TEXT = "text; --text-column maps it"
     IDENTIFIER = "identifiers"
     LABEL = "labels; --label-column scores against one"
@@ -36,14 +38,19 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_IDENTIFIER_WORDS = _words("id ids idx uuid guid key zip zipcode postcode phone barcode isbn code nr")
-_IDENTIFIER_NAMES = _words("index row rowname rownames no number serial name #")
-_LABEL_WORDS = _words(
+_IDENTIFIERS = _words(
+    "id ids idx uuid guid zip zipcode postcode plz fips barcode isbn sku mrn rowname rownames #"
+)
+_IDENTIFIERS_OR_AMOUNTS = _words("account code index key name no nr num number phone row serial")
+_JOINED_IDENTIFIER = re.compile(r"\w{3,}[^aou]id|\w{4,}(?:nr|num|number|nummer|code)")
+_LABELS = _words(
     "label labels class classes target category cluster group species variety cultivar diagnosis outcome "
     "genre topic type celltype digit batch fold split klasse classe clase etiqueta"
 )
-_DATE_WORDS = _words("date dates datetime timestamp dob birthdate birthday datum fecha")
-_EVENT_WORDS = _words("time at on created updated modified born joined start end day")
+_DATES = _words(
+    "date dates datetime timestamp dob birthdate birthday datum fecha created updated modified joined born"
+)
+_PREPOSITIONS = _words("at by for in of on per since to")
 
 
 def assign_roles(table: Table, numbers: list[Numbers]) -> list[Role]:
@@ -62,55 +69,81 @@ def assign_roles(table: Table, numbers: list[Numbers]) -> list[Role]:
 
 
 def name_words(name: str) -> list[str]:
-    """Both PassengerId and passenger_id give passenger, id."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [name]
+    """PassengerId gives passenger, id. A preposition ends the words, as lines_of_code are lines."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [name]
+    if words[-1] == "id":
+        return words
+    if "of" in words[1:] and words[words.index("of", 1) - 1] in ("no", "nr", "num", "number"):
+        return ["count"]
+    return [words[0], *takewhile(lambda word: word not in _PREPOSITIONS, words[1:])]
 
 
 def _role(table: Table, index: int, numbers: Numbers) -> Role:
     values = numbers.values[~np.isnan(numbers.values)]
     if not len(values) and not len(numbers.unreadable):
         return Role.EMPTY
-    words, column = name_words(table.names[index]), table.columns[index]
+    if numbers.truths and len(numbers.unreadable):
+        return Role.CATEGORY
+    name, column = table.names[index], table.columns[index]
+    words = name_words(name)
     sample = numbers.unreadable[:: max(1, len(numbers.unreadable) // SAMPLE_CELLS)]
     strays = [column[row].as_py() for row in sample.tolist()]
     if len(values) <= len(numbers.unreadable):
         return _role_of_strings(words, [cell.strip() for cell in strays if not is_missing(cell)])
 
     whole = bool(np.all(np.round(values) == values) and abs(values).max() <= MAX_MAGNITUDE)
-    unnamed_first = index == 0 and table.has_header and table.names[0] == "column 1"
     if _is_date(words, values, whole=whole):
         return Role.DATE
-    if unnamed_first or (whole and (_names_identifier(words) or _is_serial(words, values))):
+    is_index = (index == 0 and table.has_header and name == "column 1") or name.startswith("__index_level")
+    if is_index or (whole and (words[0] == "unnamed" or _has_leading_zeros(column))):
         return Role.IDENTIFIER
-    if whole and _has_leading_zeros(column):
-        return Role.IDENTIFIER
-    few_codes = whole and len(np.unique(values)) <= min(100, max(2, len(values) / 5))
-    if words in (["label"], ["target"]) or (whole and words[-1] in _LABEL_WORDS):
-        return Role.LABEL
-    if few_codes and words == ["y"] and "x" not in map(str.lower, table.names):
+    role = _role_of_whole_numbers(words, values) if whole else Role.NUMBERS
+    few = whole and len(np.unique(values)) <= min(100, max(2, len(values) / 5))
+    if name.lower() in ("label", "target") or (
+        few and words == ["y"] and "x" not in map(str.lower, table.names)
+    ):
         return Role.LABEL
     # A few strays are mistakes in a column of numbers, and are refused later. Many make it a code.
     many_strays = len(set(strays)) > 3 and len(numbers.unreadable) > len(values) / 10
-    return Role.MIXED if many_strays else Role.NUMBERS
+    return Role.MIXED if many_strays and role is not Role.IDENTIFIER else role
 
 
 def _role_of_strings(words: list[str], cells: list[str]) -> Role:
-    if sum(map(is_date, cells)) > 0.8 * len(cells) or _DATE_WORDS & {words[0], words[-1]}:
+    if sum(map(is_date, cells)) > 0.8 * len(cells):
         return Role.DATE
     distinct = set(cells)
+    if _DATES & {words[0], words[-1]} and all(re.search(r"\d", cell) and len(cell) < 40 for cell in distinct):
+        return Role.DATE
     # Where a script has no spaces, two characters make about a word.
     lengths = [len(cell.split()) + len(_UNSPACED.findall(cell)) / 2 for cell in distinct]
     if np.mean(lengths) >= 4 and len(distinct) >= min(20, len(cells) / 2):
         return Role.TEXT
-    if words[-1] in _LABEL_WORDS:
+    if words[-1] in _LABELS:
         return Role.LABEL
-    return Role.IDENTIFIER if len(distinct) > 0.9 * len(cells) or _names_identifier(words) else Role.CATEGORY
+    return Role.IDENTIFIER if len(distinct) > 0.9 * len(cells) or words[-1] in _IDENTIFIERS else Role.CATEGORY
 
 
-def _names_identifier(words: list[str]) -> bool:
-    if words[0] == "id" or words[-1] in _IDENTIFIER_WORDS or words[:2] == ["index", "level"]:
-        return True
-    return words[0] == "unnamed" or _IDENTIFIER_NAMES.issuperset(words)
+def _role_of_whole_numbers(words: list[str], values: NDArray[np.float64]) -> Role:
+    count, distinct, low, high = len(values), len(np.unique(values)), values.min(), values.max()
+    never_repeat, steps = count == distinct >= 5, np.diff(values)
+    expected_repeats = count**2 / (2 * (high - low + 1))
+    if words[0] == "id" or words[-1] in _IDENTIFIERS:
+        return Role.IDENTIFIER
+    if never_repeat and (np.all(steps == 1) or expected_repeats > 10):
+        return Role.IDENTIFIER
+    are_codes = len(words) == 1 or (low <= 1 and high <= distinct)
+    if words[-1] in _LABELS and are_codes and distinct <= max(3, count / 2):
+        return Role.LABEL
+    digits = len(f"{low:.0f}") if low > 0 and len(f"{low:.0f}") == len(f"{high:.0f}") else 0
+    joined = _JOINED_IDENTIFIER.fullmatch(words[-1])
+    if low >= 0 and (joined or words[-1] in _IDENTIFIERS_OR_AMOUNTS):
+        counts_up = distinct > max(2, count / 5) and steps.min() >= 0 and np.median(steps) <= 1
+        if counts_up or (digits >= 5 and distinct > 1) or (joined and never_repeat and high > 1e5):
+            return Role.IDENTIFIER
+        return Role.DOUBTFUL if joined or words[-1] in ("code", "key") or never_repeat else Role.NUMBERS
+    # Amounts seldom fill their number of digits without ever leaving it.
+    fills = high - low > 7 * 10 ** (digits - 1) or (digits >= 8 and never_repeat)
+    return Role.DOUBTFUL if fills and digits >= 5 and distinct >= 20 else Role.NUMBERS
 
 
 def _has_leading_zeros(column: Column) -> bool:
@@ -119,34 +152,26 @@ def _has_leading_zeros(column: Column) -> bool:
     return bool(pc.any(pc.match_substring_regex(column[:SAMPLE_CELLS], r"^0\d{3,}\s*$")).as_py())
 
 
-def _is_serial(words: list[str], values: NDArray[np.float64]) -> bool:
-    """Whole numbers that never repeat, where measurements would."""
-    count, span = len(values), np.ptp(values) + 1
-    if count < 5 or len(np.unique(values)) < count:
-        return False
-    expected_repeats = count**2 / (2 * span)
-    long_and_even = values.min() >= 1e8 and len(f"{values.min():.0f}") == len(f"{values.max():.0f}")
-    named = words[-1].endswith("id") or words[-1] in ("no", "number", "num")
-    return bool(np.all(np.diff(values) == 1) or expected_repeats > 10 or long_and_even or named)
-
-
 def _is_date(words: list[str], values: NDArray[np.float64], *, whole: bool) -> bool:
     """Dates as numbers: years, 20240131, a spreadsheet's serial days, or seconds since 1970."""
     low, high = values.min(), values.max()
-    if _DATE_WORDS & {words[0], words[-1]} and (low >= 1000 or len(words) == 1):
+    ends = {words[0], words[-1]}
+    years = 1500 <= low <= high <= 2100
+    since_1970 = any(1e8 * unit <= low <= high <= 2.2e9 * unit for unit in (1, 1e3, 1e6, 1e9))
+    if ends & _DATES and (
+        years or since_1970 or 10_000 < low <= high < 55_000 or 190_000 < low <= high < 210_000
+    ):
         return True
-    if _EVENT_WORDS & {words[0], words[-1]} and (low >= 1e9 or 25_000 < low <= high < 55_000):
+    if words in (["date"], ["timestamp"]) or (since_1970 and words[-1] == "time"):
         return True
     if not whole:
         return False
-    if "year" in words and 1000 <= low <= high <= 2200:
+    if (years and "year" in ends) or (words in (["month"], ["day"], ["weekday"]) and 0 <= low <= high <= 31):
         return True
-    if words in (["month"], ["day"], ["weekday"]) and 0 <= low <= high <= 31:
+    if 1e11 <= low < high <= 2.2e12 and not np.any(values % 3_600_000):  # pandas writes dates so to JSON.
         return True
-    if not 19e6 < low <= high < 21e6:
-        return False
     month, day = values // 100 % 100, values % 100
-    return bool(np.all((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)))
+    return bool(19e6 < low <= high < 21e6 and np.all((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)))
 
 
 def _codes(values: NDArray[np.float64]) -> range | None:

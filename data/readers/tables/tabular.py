@@ -11,9 +11,10 @@ from pyro_models.data.readers.request import Request, find_column, find_columns,
 from pyro_models.data.readers.side_columns import with_side_columns
 from pyro_models.data.readers.tables.cells import is_missing
 from pyro_models.data.readers.tables.columns import MAX_CATEGORIES, categories, columns_dataset
-from pyro_models.data.readers.tables.numeric import read_numbers
+from pyro_models.data.readers.tables.numeric import Numbers, read_numbers
 from pyro_models.data.readers.tables.roles import Role, assign_roles, name_words
-from pyro_models.data.readers.tables.table import Table
+from pyro_models.data.readers.tables.table import Table, numbered_rows
+from pyro_models.data.readers.tables.totals import find_totals
 from pyro_models.errors import InputError
 
 FEW_NUMBERS = 2
@@ -21,26 +22,16 @@ FEW_NUMBERS = 2
 
 
 def table_dataset(table: Table, request: Request) -> Dataset:
-    fitted = request.featurizer
-    missing = [*(fitted.missing if isinstance(fitted, TableFeaturizer) else ()), *request.missing]
     chosen, ignored = (
         list(dict.fromkeys(find_column(name, table.names) for name in names))
         for names in (request.columns, request.ignore_columns)
     )
     label = None if request.label_column is None else find_column(request.label_column, table.names)
     side = {field: find_column(name, table.names) for field, name in request.side_columns.items()}
-    numbers = read_numbers(table)
+    table, numbers = _cleaned(table, request, chosen, [*side.values(), *([] if label is None else [label])])
     roles = dict(enumerate(assign_roles(table, numbers)))
-    if missing:  # --missing spares labels and ids, where 0 or 99 may be a real value.
-        mapped = (
-            find_columns(fitted.columns or [], table.names) if isinstance(fitted, TableFeaturizer) else chosen
-        )
-        spared = [
-            i for i, role in roles.items() if i == label or (role is Role.IDENTIFIER and i not in mapped)
-        ]
-        table = blanked(table, numbers, missing, [*spared, *side.values()])
-        numbers = read_numbers(table)
-        roles = dict(enumerate(assign_roles(table, numbers)))
+    doubtful = _having(Role.DOUBTFUL, roles)
+    roles |= dict.fromkeys(doubtful, Role.NUMBERS)
     if both := set(chosen) & set(ignored):
         raise InputError(f"{table.names[min(both)]!r} is in both --columns and --ignore-columns")
     roles |= dict.fromkeys(ignored + (_having(Role.NUMBERS, roles) if chosen else []), Role.UNWANTED)
@@ -59,24 +50,67 @@ def table_dataset(table: Table, request: Request) -> Dataset:
     else:
         used = chosen or _measurements(table, roles)
         data = columns_dataset(request.name, table, numbers, used, featurizer)
-        assert isinstance(data.featurizer, TableFeaturizer)
-        data = replace(data, featurizer=replace(data.featurizer, missing=missing))
     if both := set(used) & set(side.values()):
         raise InputError(f"{table.names[min(both)]!r} cannot both describe the rows and be mapped")
     if not roles.keys() >= set(used):
         raise InputError(f"{request.label_column!r} cannot be both the labels and what is mapped")
     for index in used:
         del roles[index]
+    id_column, ids = _ids(table, roles, request)
+    if request.featurizer is None and isinstance(data.featurizer, TableFeaturizer):
+        marks = {table.names[index]: mark for index in used if (mark := numbers[index].mark)}
+        reading = replace(data.featurizer, missing=list(request.missing), decimals=marks, id_column=id_column)
+        data = replace(data, featurizer=reading)
+    suspects = [table.names[i] for i in doubtful if i in used and not (chosen or request.featurizer)]
+    doubt = f"Warning: used, but perhaps identifiers (--ignore-columns skips): {listed(suspects, 20)}."
     notes = [
         f"Read {len(table.rows):,} rows of {len(table.names):,} columns.",
         *table.notes,
         f"Columns used ({len(used):,}): {listed([table.names[index] for index in used])}.",
         *(f"Set aside {group}." for group in _by_role(table, roles)),
+        *([doubt] if suspects else []),
         *label_notes,
         *data.notes,
     ]
-    data = replace(data, ids=_ids(table, roles), labels=labels, notes=notes)
+    data = replace(data, ids=ids, labels=labels, notes=notes)
     return with_side_columns(data, {field: (table.names[i], table.strings(i)) for field, i in side.items()})
+
+
+def _cleaned(
+    table: Table, request: Request, chosen: list[int], named: list[int]
+) -> tuple[Table, list[Numbers]]:
+    """Without ignored rows, totals and what --missing names; and its columns as numbers."""
+    fitted = request.featurizer if isinstance(request.featurizer, TableFeaturizer) else None
+
+    def read(table: Table) -> list[Numbers]:
+        return read_numbers(table, request.decimal, fitted.decimals if fitted else {})
+
+    if request.ignore_rows or request.keep_rows:
+        if absent := {*request.ignore_rows, *request.keep_rows}.difference(table.rows, table.ignored):
+            raise InputError(f"there is no row {min(absent)} of data to ignore or keep")
+        if both := set(request.ignore_rows).intersection(request.keep_rows):
+            raise InputError(f"row {min(both)} is in both --ignore-rows and --keep-rows")
+    if unwanted := sorted(request.ignore_rows):
+        table = table.without(unwanted).noting(f"Skipped, as asked: {numbered_rows(unwanted)}.")
+    numbers = read(table)
+    if missing := request.missing_words():  # It spares labels and ids, where 0 or 99 may be a real value.
+        mapped = find_columns(fitted.columns or [], table.names) if fitted else chosen
+        ids = [i for i, role in enumerate(assign_roles(table, numbers)) if role is Role.IDENTIFIER]
+        table = blanked(table, numbers, missing, {*named, *set(ids).difference(mapped)})
+        numbers = read(table)
+    totals, namesakes = (
+        [row for position in found if (row := table.rows[position]) not in request.keep_rows]
+        for found in find_totals(table, numbers)
+    )
+    if namesakes:
+        where = numbered_rows(namesakes)
+        table = table.noting(f"Kept, called a total but no sum of others (--ignore-rows skips): {where}.")
+    if not totals:
+        return table, numbers
+    if request.featurizer is not None:  # An earlier fit answers for every row.
+        return table.noting(f"Kept, though totals or statistics of others: {numbered_rows(totals)}."), numbers
+    note = f"Skipped, totals or statistics of others (--keep-rows keeps): {numbered_rows(totals)}."
+    return (table := table.without(totals).noting(note)), read(table)
 
 
 def _having(role: Role, roles: dict[int, Role]) -> list[int]:
@@ -125,8 +159,12 @@ def _measurements(table: Table, roles: dict[int, Role]) -> list[int]:
     return used
 
 
-def _ids(table: Table, roles: dict[int, Role]) -> list[str] | None:
-    """An identifier column that tells all rows apart: by preference one called id, and no saved index."""
+def _ids(table: Table, roles: dict[int, Role], request: Request) -> tuple[str | None, list[str] | None]:
+    """The fit's column of ids; or one that tells all rows apart: one called id first, a saved index last."""
+    fitted = request.featurizer.id_column if isinstance(request.featurizer, TableFeaturizer) else None
+    for index, name in enumerate(table.names):
+        if fitted and name_key(name) == name_key(fitted):
+            return name, [as_name(cell) for cell in table.strings(index)]
     saved_index = ("column 1", "Unnamed: 0", "__index_level_0__") if table.has_header else ()
 
     def preference(index: int) -> tuple[bool, bool]:
@@ -134,6 +172,6 @@ def _ids(table: Table, roles: dict[int, Role]) -> list[str] | None:
 
     for index in sorted(_having(Role.IDENTIFIER, roles), key=preference):
         ids = [as_name(cell) for cell in table.strings(index)]
-        if len(set(ids) - {""}) == len(ids):
-            return ids
-    return None
+        if len(set(ids) - {""}) == len(ids) - (ids.count("") if request.featurizer else 0):
+            return table.names[index], ids
+    return None, None

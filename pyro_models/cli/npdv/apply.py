@@ -90,9 +90,8 @@ def _featurizer(model: NPDV, args: argparse.Namespace) -> Featurizer:
     if args.embedder:
         raise InputError("--embedder does not apply: this model was fitted without one")
     names = getattr(model, "feature_names_in_", None)
-    return featurizer or TableFeaturizer.unscaled(
-        None if names is None else list(names), model.n_features_in_
-    )
+    unnamed = names is None or list(names) == list(map(str, range(len(names))))  # As pandas numbers them.
+    return featurizer or TableFeaturizer.unscaled(None if unnamed else list(names), model.n_features_in_)
 
 
 def _imputed_table(model: NPDV, data: Dataset, featurizer: TableFeaturizer) -> pd.DataFrame:

@@ -10,8 +10,11 @@ from pyro_models.cli.npdv.parts import FAMILIES, NAMES
 from pyro_models.cli.protovae import IMAGE_SETS
 
 DATASETS = ("digits", "mnist", "fashion-mnist", "mammoth")
-TABLE_OPTIONS = ("text_column", "label_column", "sheet", "missing", "columns", "ignore_columns")
 SIDE_OPTIONS = ("group_column", "known_column")
+TABLE_OPTIONS = (
+    *("text_column", "label_column", "sheet", "missing", "columns", "ignore_columns"),
+    *("encoding", "decimal", "header", "ignore_rows", "keep_rows"),
+)
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +55,14 @@ def add_columns(group: argparse._ActionsContainer) -> None:
     group.add_argument("--text-column", metavar="C", help="the column of --input that holds the texts")
     group.add_argument("--label-column", metavar="C", help="known classes, used for scoring only")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook; default: the first that holds a table")
+    group.add_argument("--encoding", metavar="NAME", help="of text files, such as cp1250; default: detected")
+    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help=". or , to settle 1,234")
+    group.add_argument("--header", type=whole_number(0), metavar="ROW", help="the row of names; 0 for none")
+    for flag, about in {
+        "--ignore-rows": "leave these rows out; they count from 1, as in the notes",
+        "--keep-rows": "keep these rows, though they seem to be totals, headings or footnotes",
+    }.items():
+        group.add_argument(flag, type=whole_number(1), nargs="+", action="extend", metavar="ROW", help=about)
     group.add_argument(
         "--missing",
         nargs="+",

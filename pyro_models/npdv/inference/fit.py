@@ -144,7 +144,7 @@ def fit_rows(
         values = far_groups.move(values)
         far_groups.warn()
 
-    encoding = Encoding.fit(likelihood.as_real(values), settings.standardize)
+    encoding = Encoding.fit(likelihood.as_real(values), settings.standardize, shrink=not first_defaults)
     if not likelihood.observes_features:  # Constant columns come back as they were given.
         constant = np.setdiff1d(np.arange(values.shape[1]), encoding.columns)
         encoding.offset[constant] = column_moments(values)[0][constant]

@@ -12,6 +12,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from pyro_models.data.dataset import Matrix
 from pyro_models.data.features.table_features import share_a_unit
 from pyro_models.errors import InputError
+from pyro_models.npdv.inputs.oversized import shrinkage
 from pyro_models.npdv.inputs.validation import blocks
 
 WIDE = 2048
@@ -37,20 +38,21 @@ class Encoding:
     """The variance per direction that `basis` leaves out, in the features' unit; a scalar."""
 
     @classmethod
-    def fit(cls, values: Matrix, standardize: bool | Literal["auto"]) -> "Encoding":
+    def fit(cls, values: Matrix, standardize: bool | Literal["auto"], *, shrink: bool = True) -> "Encoding":
+        """shrink: whether "auto" may scale down oversized columns, as the first release did not."""
         offset, spread, missing = column_moments(values)
         columns = np.flatnonzero(spread > 0)
         if not len(columns):
             raise InputError("the data is constant: its rows differ only in which cells are missing")
         spread = spread[columns]
+        factors = np.ones(len(columns))
         if standardize == "auto":
             standardize = not sparse.issparse(values) and _mixed_units(values, spread)
+            if shrink and not standardize and not sparse.issparse(values):
+                factors = shrinkage(values, columns, spread)
+        spread = spread / factors
         largest = spread.max()
-        scale = (
-            spread
-            if standardize
-            else np.full_like(spread, largest * np.sqrt(np.mean((spread / largest) ** 2)))
-        )
+        scale = spread if standardize else factors * largest * np.sqrt(np.mean((spread / largest) ** 2))
         plain = cls(offset, columns, scale, np.empty((len(columns), 0), np.float32), np.array(0.0))
         if len(columns) <= WIDE or missing:
             return plain

@@ -1,6 +1,7 @@
 """Checking the type, size and values of the user's data."""
 
 import math
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from pyro_models.data.dataset import Matrix
 from pyro_models.errors import InputError
+from pyro_models.npdv.inputs.column_names import by_name, is_anndata
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000_000
@@ -23,6 +25,12 @@ def checked(estimator: Any, Y: Any, *, reset: bool = False) -> Matrix:
     """A float array or CSR matrix, with NaN for missing cells. It may be the caller's own: do not write."""
     if torch.is_inference_mode_enabled():
         raise InputError("NPDV takes gradient steps, which inference_mode forbids; use torch.no_grad()")
+    names = None if reset else getattr(estimator, "feature_names_in_", None)
+    needs_no_names = names is not None and (is_anndata(Y) or all(map(str.isdecimal, names)))
+    if needs_no_names and not isinstance(Y, pd.DataFrame):
+        estimator = copy(estimator)  # Or scikit-learn would warn that the matrix has none.
+        del estimator.feature_names_in_
+    Y = by_name(Y, names)
     shape: tuple[int, ...] = getattr(Y, "shape", ())
     if len(shape) >= 2:
         is_sparse = sparse.issparse(Y) or (isinstance(Y, torch.Tensor) and Y.layout != torch.strided)
@@ -31,6 +39,10 @@ def checked(estimator: Any, Y: Any, *, reset: bool = False) -> Matrix:
         Y = _from_torch(Y.detach().cpu())
     if isinstance(Y, pd.DataFrame):
         _refuse_words(Y)
+        if reset or names is not None:  # scikit-learn heeds only names that are strings.
+            Y = Y.set_axis(list(map(str, Y.columns)), axis=1)
+    if isinstance(Y, np.ndarray) and Y.dtype == object:
+        Y = np.where(pd.isna(Y), np.nan, Y)
     if isinstance(Y, np.ma.MaskedArray):
         Y = np.ma.filled(Y.astype(np.float64), np.nan)
     values = validate_data(
@@ -57,10 +69,11 @@ def dense_if_gappy(values: Matrix) -> Matrix:
     return values
 
 
-def like(Y: Any, values: Matrix) -> Any:
-    """`values` with Y's index and columns, if Y is a DataFrame."""
+def like(estimator: Any, Y: Any, values: Matrix) -> Any:
+    """`values` with Y's index and its fitted columns, if Y is a DataFrame."""
     if not isinstance(Y, pd.DataFrame):
         return values
+    Y = by_name(Y, getattr(estimator, "feature_names_in_", None))
     if sparse.issparse(values):
         return pd.DataFrame.sparse.from_spmatrix(values, Y.index, Y.columns)
     return pd.DataFrame(values, Y.index, Y.columns)

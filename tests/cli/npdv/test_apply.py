@@ -104,6 +104,15 @@ def test_new_rows_in_any_layout(apply, table_run, tmp_path):
     pd.testing.assert_frame_equal(apply(table_run, tmp_path / "one.csv").iloc[:, 1:], clean.iloc[:1, 1:])
 
 
+def test_the_options_for_reading_and_an_empty_row(apply, table_run, tmp_path):
+    content = "Próba\nid;width;mass;depth;speed\nż1;1;4.250;0;3\n;;;;\nż2;2;6.100;0;3\nż3;?;broken;row;;;x\n"
+    (tmp_path / "a.csv").write_text(content, "iso8859-2")
+    options = ["--encoding", "latin2", "--decimal", ",", "--header", 2, "--ignore-rows", 6, "--keep-rows", 5]
+    placed = apply(table_run, tmp_path / "a.csv", *options, "--imputed", tmp_path / "filled.csv")
+    assert (placed["id"].fillna("").tolist(), placed["empty"].tolist()) == (["ż1", "", "ż2"], [0, 1, 0])
+    assert pd.read_csv(tmp_path / "filled.csv")["mass"][::2].tolist() == [4250, 6100]
+
+
 def test_gaps_are_filled_in_the_files_units(apply, table_run, tmp_path):
     gapped = TABLE[120:].reset_index(drop=True).assign(speed=np.nan)
     gapped.loc[2, "mass"] = np.nan

@@ -36,6 +36,13 @@ NOT_FEATURES = [
     ("Year", 2000 + CODES),
     ("remark", [f"sample {row} looked rather odd" for row in range(ROWS)]),
     ("unused", [None] * ROWS),
+    *(
+        (name, RNG.integers(10_000, 99_999, size=ROWS))
+        for name in ["CUSTOMERID", "SKU", "PLZ", "Kundennummer"]
+    ),
+    ("invoice_no", 500 + np.arange(ROWS) // 2),
+    ("year_built", RNG.integers(1900, 2020, size=ROWS)),
+    ("smoker", np.array(["Yes", "No", "Not sure"])[CODES]),
 ]
 FEATURES = [
     ("children", CODES),
@@ -47,6 +54,22 @@ FEATURES = [
     ("number of rooms", CODES),
     ("y", RNG.normal(size=ROWS)),
     ("constant", [7] * ROWS),
+    *(
+        (name, RNG.integers(30_000, 50_000, size=ROWS))
+        for name in ["start_salary", "full_time", "number_of_staff"]
+    ),
+    *(
+        (name, RNG.integers(1500, 2100, size=ROWS))
+        for name in ["spend_to_date", "kwh_per_year", "sales_target"]
+    ),
+    *(
+        (name, RNG.choice(9000, ROWS, replace=False))
+        for name in ["uric_acid", "amount_paid", "lines_of_code"]
+    ),
+    *((name, RNG.integers(10, 60, size=ROWS)) for name in ["students_in_class", "minutes_on_phone", "NO"]),
+    ("phospholipid", RNG.choice(9000, ROWS, replace=False)),
+    ("price_index", np.cumsum(RNG.integers(20, 90, size=ROWS))),
+    ("revenue", RNG.integers(3 * 10**8, 5 * 10**8, size=ROWS)),
 ]
 
 
@@ -62,6 +85,21 @@ def test_measurements_that_resemble_them_are_kept(read, name, values):
     data = read(BASE.assign(**{name: values}).to_csv(index=False))
     assert data.feature_names == ["a", "b", "c", name]
     assert np.isfinite(data.features).all()
+
+
+@pytest.mark.parametrize(("name", "low", "high"), [("userid", 1, 60), ("Artikel", 100_000, 999_999)])
+def test_a_column_in_doubt_is_used_and_named_in_a_warning(read, name, low, high):
+    content = BASE.assign(**{name: np.random.default_rng(0).integers(low, high, size=ROWS)}).to_csv(
+        index=False
+    )
+    assert f"Warning: used, but perhaps identifiers (--ignore-columns skips): {name}." in read(content).notes
+    for option in ("columns", "ignore_columns"):
+        assert not any("Warning" in note for note in read(content, **{option: name}).notes)
+
+
+def test_yes_no_and_a_third_answer_are_categories(read):
+    content = BASE.assign(smoker=np.array(["Yes", "No", "Not sure"])[CODES]).to_csv(index=False)
+    assert read(content, columns="smoker").feature_names == ["smoker=no", "smoker=not sure", "smoker=yes"]
 
 
 def test_an_unnamed_class_and_index_are_set_aside_but_a_survey_is_not(read):

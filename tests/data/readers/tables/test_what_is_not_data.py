@@ -20,7 +20,7 @@ Big,comedy,104,1.5
 
 @pytest.mark.parametrize(
     ("row", "kept"),
-    [("Total Recall,,113,2.6", 5), ("Total,,113,2.6", 5), ("Q1 total,,266,9.4", 4), ("Heat total,,1,2", 4)],
+    [("Total Recall,,113,2.6", 5), ("Total,,113,2.6", 5), ("Q1 total,,266,9.4", 4), ("Heat total,,1,2", 5)],
 )
 def test_a_total_must_be_one(read, row, kept):
     assert len(read(FILMS.format(row))) == kept
@@ -75,5 +75,5 @@ def test_a_broken_or_huge_document_is_named_and_the_others_are_read(tmp_path, mo
         with zipfile.ZipFile(tmp_path / f"{name}.docx", "w") as archive:
             archive.writestr("word/document.xml", xml)
     data = read_input(tmp_path)
-    assert data.texts == ["river valley", "river valley <a <a"]
+    assert data.texts == ["river valley", "river valley"]
     assert all(name in " ".join(data.notes) for name in ("long.html", "odd.docx", "huge.docx"))
