@@ -21,7 +21,7 @@ Nearest = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]]
 
 
 def approximate_neighbours(points: Tensor, k: int, nearest: Nearest) -> Tensor:
-    """(N, k), nearest first and each point among its own, for float32 points on the CPU.
+    """(N, k), nearest first and each point among its own, for float32 points.
 
     With about 2 sqrt(N) cells that takes N^1.5 distances. `nearest` is the exact search.
     """

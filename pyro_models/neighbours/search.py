@@ -26,7 +26,7 @@ def neighbours(points: Tensor, k: int) -> Tensor:
     if len(points) <= EXACT_LIMIT * (10 if points.is_cuda else 1):
         found = nearest(points, points, k + 1)[1]
     else:
-        found = approximate_neighbours(points.float().cpu(), k + 1, nearest).to(points.device)
+        found = approximate_neighbours(points.float(), k + 1, nearest)
     # Among equal points, a point need not come first in its own list.
     own = found == torch.arange(len(points), device=points.device)[:, None]
     return found.gather(1, own.to(torch.uint8).argsort(dim=1, stable=True)[:, :k])

@@ -1,6 +1,7 @@
 """The contract of a prior over the latents."""
 
 import pyro.distributions as dist
+import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
@@ -31,4 +32,5 @@ class StandardNormal(Prior):
     """The standard normal prior of the Bayesian GP-LVM and the VAE: x ~ N(0, I)."""
 
     def forward(self) -> Distribution:
-        return dist.Independent(dist.Normal(self.zero, 1.0), 1)
+        # A number would be copied from the host at every step, which a CUDA graph cannot do.
+        return dist.Independent(dist.Normal(self.zero, torch.ones_like(self.zero)), 1)

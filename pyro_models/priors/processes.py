@@ -62,14 +62,13 @@ class InferredDirichletProcess(MixturePrior):
         return 1.0, self.concentration
 
     def drawn_stick_prior(self) -> tuple[Tensor, Tensor]:
-        alpha = pyro.sample("concentration", dist.Gamma(self.counts.new_tensor(self.shape), self.rate))
+        alpha = pyro.sample("concentration", self._gamma(self.shape, self.rate))
         ones = torch.ones_like(self.counts[1:])
         return ones, alpha * ones
 
     def guide(self) -> None:
-        pyro.sample(
-            "concentration", dist.Gamma(self._posterior_shape, self._posterior_shape / self.concentration)
-        )
+        shape = self._posterior_shape
+        pyro.sample("concentration", self._gamma(shape, shape / self.concentration))
         super().guide()
 
     def update(self, statistics: Statistics) -> None:
@@ -85,6 +84,11 @@ class InferredDirichletProcess(MixturePrior):
             rate = self.rate + ((a + b).digamma() - b.digamma()).sum()
             direction = (self._posterior_shape / rate - self.concentration).sign()
             self.concentration = self.concentration * (8 / 2**halving * direction).exp()
+
+    def _gamma(self, shape: float, rate: Tensor | float) -> dist.Gamma:
+        """Its parameters are made on the device, since a CUDA graph cannot copy numbers from the host."""
+        zero = torch.zeros_like(self.concentration)
+        return dist.Gamma(zero + shape, zero + rate)
 
     @property
     def _posterior_shape(self) -> float:

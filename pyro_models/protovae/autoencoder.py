@@ -4,11 +4,9 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import NamedTuple
 
-import pyro.distributions as dist
 import torch
 from pyro import poutine
 from torch import Tensor, nn
-from torch.distributions import Distribution
 
 from pyro_models.data.images.image_set import conform
 from pyro_models.errors import InputError
@@ -34,13 +32,6 @@ class Parts(NamedTuple):
     guide: AmortisedGuide | None = None
 
 
-class _StandardNormal(StandardNormal):
-    """A scale given as a number is copied from the host at every step, which a CUDA graph cannot do."""
-
-    def forward(self) -> Distribution:
-        return dist.Independent(dist.Normal(self.zero, torch.ones_like(self.zero)), 1)
-
-
 class Autoencoder(nn.Module):
     """Every network of a fit. The parts are copied, so the user's own objects are never trained."""
 
@@ -56,12 +47,15 @@ class Autoencoder(nn.Module):
         if parts.encoder is not None and parts.guide is not None:
             raise InputError("give an encoder or a guide, not both: a guide brings its own encoder")
         own = deepcopy(parts)
+        for part in own:
+            if part is not None and {weight.dtype for weight in part.parameters()} == {torch.float64}:
+                part.float()  # It was made under `torch.set_default_dtype`.
 
         def build_decoder(inputs: int) -> nn.Module:
             return own.decoder or Decoder(sizes.image, inputs, sizes.architecture)
 
         local = own.guide or DiagonalGuide(own.encoder or Encoder(*sizes))
-        prior = own.prior or _StandardNormal()
+        prior = own.prior or StandardNormal()
         if getattr(prior, "needs_partition", False):
             raise InputError(f"{type(prior).__name__} is a prior over NPDV's partitions; ProtoVAE has none")
         if isinstance(prior, Prior):

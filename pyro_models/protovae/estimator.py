@@ -37,13 +37,12 @@ from pyro_models.protovae.training.minibatches import Minibatches, fingerprint, 
 from pyro_models.protovae.training.plans import DisCoPlan, VAEPlan
 from pyro_models.protovae.training.stages import vae_stage
 from pyro_models.protovae.training.trainer import Monitor, Trainer
-from pyro_models.runtime.devices import resolve_device
+from pyro_models.runtime.devices import resolve_device, usual_defaults
 from pyro_models.runtime.distributed import joined, writes
 from pyro_models.runtime.memory import memory_advice
 from pyro_models.runtime.options import check_not_negative, check_whole
 from pyro_models.runtime.seeding import seeded
 from pyro_models.runtime.storage import load_folder, save_folder
-from pyro_models.runtime.threads import in_turn
 from pyro_models.runtime.training.history import History
 
 Images = ImageSet | ArrayLike | Tensor
@@ -110,7 +109,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.device, self.random_state, self.verbose = device, random_state, verbose
 
     @memory_advice(SIZES)
-    @in_turn()
+    @usual_defaults()
     def fit(
         self,
         images: Images,
@@ -173,7 +172,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     @memory_advice("DisCo's queries (--set queries=N)")
-    @in_turn()
+    @usual_defaults()
     def fit_disco(self, images: Images, disco: DisCo, *, checkpoints: Checkpoints | None = None) -> Self:
         """Train DisCo on the fitted, frozen decoder. From then on `transform` gives its encoder's output.
 
@@ -200,6 +199,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     @torch.no_grad()
+    @usual_defaults()
     def transform(self, images: Images) -> NDArray[np.float32]:
         """The codes (N, d): each image's posterior mean.
 
@@ -210,6 +210,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return torch.cat([vae.codes(piece).cpu() for piece in data.batches(vae.device)]).numpy()
 
     @torch.no_grad()
+    @usual_defaults()
     def inverse_transform(self, codes: ArrayLike) -> NDArray[np.float32]:
         """Decode codes to images in [0, 1], with the size and layout of the training images.
 
@@ -265,6 +266,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             save_folder(folder, "ProtoVAE", config, vae.state_dict())
 
     @classmethod
+    @usual_defaults()
     def load(cls, folder: str | os.PathLike[str], device: str | torch.device = "auto", **own: Any) -> Self:
         """Read a saved model.
 

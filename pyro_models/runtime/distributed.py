@@ -49,9 +49,18 @@ def world_size() -> int:
     return distributed.get_world_size() if _has_group() else _from_torchrun("WORLD_SIZE", 1)
 
 
+def under_torchrun() -> bool:
+    # Job schedulers set RANK and WORLD_SIZE too, for jobs that share nothing.
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
 def local_rank() -> int:
-    """This process's number on its own machine, which is also its GPU's."""
-    return _from_torchrun("LOCAL_RANK", 0)
+    """The number of this process's GPU. In a group that the user started, `torch.cuda.set_device` holds."""
+    if under_torchrun() or world_size() == 1:
+        return _from_torchrun("LOCAL_RANK", 0)
+    if not (count := torch.cuda.device_count()):
+        return 0
+    return torch.cuda.current_device() or int(os.environ.get("LOCAL_RANK", rank())) % count
 
 
 def writes() -> bool:
@@ -124,8 +133,10 @@ def joined(device: torch.device) -> Iterator[Ranks]:
         )
         try:
             yield ranks
-        except RuntimeError as error:
-            if "by peer" not in str(error):
+        except BaseException as error:
+            if on_gpu:  # NCCL's shutdown would wait for ranks that are themselves waiting for this one.
+                distributed.group.WORLD.abort()  # type: ignore[union-attr]
+            if not isinstance(error, RuntimeError) or "by peer" not in str(error):
                 raise
             raise TrainingError("training stopped: another process of this run has ended") from error
         finally:
@@ -160,5 +171,4 @@ def _has_group() -> bool:
 
 
 def _from_torchrun(name: str, alone: int) -> int:
-    # Job schedulers set RANK and WORLD_SIZE too, for jobs that share nothing.
-    return int(os.environ[name]) if "TORCHELASTIC_RUN_ID" in os.environ else alone
+    return int(os.environ[name]) if under_torchrun() else alone

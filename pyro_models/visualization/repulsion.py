@@ -8,11 +8,13 @@ import math
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from scipy.fft import next_fast_len
-from scipy.spatial import KDTree
 from torch import Tensor
 
+from pyro_models.neighbours.near_pairs import pairs_within
+from pyro_models.runtime.compiled import loop, worth_compiling
 from pyro_models.visualization.mesh import stencil
 
 EXACT_LIMIT = {1: 600, 2: 600, 3: 2000}
@@ -64,12 +66,26 @@ class _LogNormaliser(torch.autograd.Function):
 
 
 def _exact(points: Tensor) -> tuple[Tensor, Tensor]:
-    points = points - points.mean(0)
-    norms = points.square().sum(1)
-    w = torch.addmm(norms + 1, points, points.T, alpha=-2).add_(norms[:, None]).reciprocal_()
-    total = w.fill_diagonal_(0).sum()
-    w.square_()
-    return total, 4 * (w @ points - w.sum(1, keepdim=True) * points)
+    """From differences. Matrix products would cancel, which TF32's ten bits cannot bear."""
+    axes = points.T.contiguous()
+    if len(axes) == 2 and worth_compiling(points, len(points) ** 2):
+        sums = points.new_empty(len(points), 3)
+        _plane_pairs(len(points), len(points) ** 2 // 4, *axes, sums)
+        return sums[:, 0].sum(), -4 * sums[:, 1:]
+    gaps = axes[:, :, None] - axes[:, None]
+    w = gaps.square().sum(0).add_(1).reciprocal_().fill_diagonal_(0)
+    return w.sum(), -4 * gaps.mul_(w.square()).sum(2).T
+
+
+@loop
+def _plane_pairs(start: int, stop: int, x: Any, y: Any, sums: Any) -> None:
+    for i in range(start, stop):
+        total = across = down = np.float32(0)
+        for j in range(len(x)):
+            dx, dy = x[i] - x[j], y[i] - y[j]
+            w = np.float32(i != j) / (np.float32(1) + dx * dx + dy * dy)
+            total, across, down = total + w, across + w * w * dx, down + w * w * dy
+        sums[i, 0], sums[i, 1], sums[i, 2] = total, across, down
 
 
 def _on_mesh(cells: Tensor, nodes: int, spacing: float, radius: float) -> tuple[Tensor, Tensor]:
@@ -105,8 +121,7 @@ def _softened(squared: Tensor, radius: float) -> tuple[Tensor, Tensor]:
 
 
 def _near_pairs(points: Tensor, radius: float) -> tuple[Tensor, Tensor]:
-    pairs = KDTree(points.cpu().numpy()).query_pairs(radius, output_type="ndarray")
-    i, j = torch.from_numpy(pairs).to(points.device, torch.long).T
+    i, j = pairs_within(points, radius)
     offsets = points[i] - points[j]
     squared = offsets.square().sum(1)
     w, (soft, soft_slope) = 1 / (1 + squared), _softened(squared, radius)

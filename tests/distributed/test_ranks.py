@@ -1,11 +1,13 @@
 import sys
+from contextlib import nullcontext
+from unittest.mock import MagicMock
 
 import pytest
 import torch
 
 from pyro_models.cli import protovae
 from pyro_models.errors import InputError
-from pyro_models.runtime import distributed
+from pyro_models.runtime import devices, distributed
 from pyro_models.runtime.devices import resolve_device
 
 
@@ -35,6 +37,51 @@ def test_without_torchrun_a_process_is_alone(monkeypatch):
 
 
 @pytest.fixture
+def _two_gpus(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(devices, "_kernel_failure", lambda _: None)
+
+
+@pytest.mark.usefixtures("_two_gpus")
+@pytest.mark.parametrize(("rank", "current", "expected"), [(0, 0, 0), (1, 0, 1), (3, 0, 1), (2, 1, 1)])
+def test_a_group_of_the_users_own_is_spread_over_the_gpus(monkeypatch, rank, current, expected):
+    for name, value in {"is_initialized": True, "get_rank": rank, "get_world_size": 4}.items():
+        monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: current)
+    assert resolve_device("auto") == torch.device("cuda", expected)
+    assert resolve_device("cuda:0") == torch.device("cuda:0")
+
+
+def test_a_card_without_kernels_is_passed_over_or_refused(monkeypatch):
+    def no_kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available\nFor debugging...")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    with pytest.warns(UserWarning, match=r"no kernel image is available\), so the CPU is used"):
+        assert resolve_device("auto") == torch.device("cpu")
+    with pytest.raises(InputError, match="install one for that card"):
+        resolve_device("cuda")
+
+
+@pytest.mark.usefixtures("_as_rank_3")
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_rank_that_fails_on_a_gpu_does_not_wait_for_the_others(monkeypatch, fails):
+    library = MagicMock(**{"is_initialized.return_value": False})
+    for name, value in {"distributed": library, "_store": MagicMock(), "_ended_group": []}.items():
+        monkeypatch.setattr(distributed, name, value)
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    with pytest.raises(KeyError) if fails else nullcontext(), distributed.joined(torch.device("cuda:1")):
+        library.reset_mock()
+        if fails:
+            raise KeyError
+    calls = [name for name, *_ in library.mock_calls]
+    assert calls == ["group.WORLD.abort"] * fails + ["destroy_process_group"]
+
+
+@pytest.fixture
 def _as_rank_3(monkeypatch):
     for name, value in {
         "TORCHELASTIC_RUN_ID": "x",
@@ -46,9 +93,8 @@ def _as_rank_3(monkeypatch):
 
 
 @pytest.mark.usefixtures("_as_rank_3")
+@pytest.mark.usefixtures("_two_gpus")
 def test_each_process_takes_the_gpu_of_its_local_rank(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     assert resolve_device("auto") == resolve_device("cuda") == torch.device("cuda:1")
     with pytest.raises(InputError, match="use device cuda, not cuda:0"):
         resolve_device("cuda:0")

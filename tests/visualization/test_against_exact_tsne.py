@@ -60,6 +60,19 @@ def test_fast_repulsion_agrees_with_the_sum_over_all_pairs(dims, width):
     assert (gradient - exact.grad).norm() < 0.05 * exact.grad.norm()
 
 
+@pytest.mark.parametrize(("count", "dims"), [(100, 2), (500, 2), (500, 3)])
+def test_exact_repulsion_keeps_its_digits_far_from_the_origin(count, dims):
+    """Expanded squares would lose them all here, as they do under TF32 in a map of ordinary width."""
+    points = 3000 * torch.randn(10, dims).repeat(count // 10, 1) + torch.randn(count, dims)
+    exact = points.double().requires_grad_()
+    pairs = (2 / (1 + torch.pdist(exact).square())).sum()
+    pairs.backward()
+
+    value, gradient = repulsion.normaliser(points)
+    assert value.item() == pytest.approx(pairs.item(), rel=1e-5)
+    assert (gradient - exact.grad).norm() < 1e-5 * exact.grad.norm()
+
+
 @pytest.mark.parametrize("base", [TSNE, UMAP])
 def test_follow_does_not_restart_a_map_at_the_origin(base):
     x, graph = connected(loss := base())

@@ -7,7 +7,7 @@ import pyro
 import pytest
 import torch
 
-from pyro_models import protovae
+from pyro_models import priors, protovae
 from pyro_models.cli import protovae as command
 from pyro_models.cli.protovae import choices, commands
 from pyro_models.data.images.arrays import ArrayImages
@@ -43,6 +43,32 @@ def test_a_step_reads_nothing_back(tiny, images, objective, bf16, watch_a_step):
     reads, _ = watch_a_step(tiny(objective=objective, max_steps=1), images, bf16=bf16)
     # Groupified FactorVAE's work depends on how many latents are active.
     assert reads == ({"mask"} if isinstance(objective, protovae.GroupifiedFactorVAE) else set())
+
+
+@pytest.mark.parametrize(
+    "name", ["StandardNormal", "DirichletProcess", "InferredDirichletProcess", "PitmanYor"]
+)
+def test_no_prior_copies_from_the_host(tiny, images, name, watch_a_step):
+    assert not watch_a_step(tiny(prior=getattr(priors, name)(), max_steps=1), images)[0]
+
+
+@pytest.mark.parametrize(
+    ("setter", "value", "usual"),
+    [(torch.set_default_dtype, torch.float64, torch.float32), (torch.set_default_device, "meta", None)],
+)
+def test_torchs_defaults_change_nothing_and_are_kept(tiny, images, tmp_path, setter, value, usual):
+    def results():
+        tiny(aids=protovae.Aids(anchor=1.0)).fit(images).save(tmp_path)
+        model = protovae.ProtoVAE.load(tmp_path)
+        return model.inverse_transform(model.transform(images))
+
+    expected = results()
+    setter(value)
+    try:
+        np.testing.assert_array_equal(results(), expected)
+        assert str(value) in (str(torch.zeros(1).dtype), str(torch.zeros(1).device))
+    finally:
+        setter(usual)
 
 
 def test_a_read_would_be_noticed(tiny, images, watch_a_step):
