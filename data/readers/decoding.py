@@ -24,7 +24,7 @@ class TextFile:
     encoding: str
 
     @classmethod
-    def read(cls, path: Path, encoding: str | None) -> "TextFile":
+    def read(cls, path: Path, encoding: str | None = None) -> "TextFile":
         """A plain or gzipped file, in the given encoding or else in the one that chardet finds."""
         if path.suffix.lower() != ".gz":
             content = path.read_bytes()

@@ -146,7 +146,7 @@ def _unlike_values(cells: list[str], below: list[list[str]], *, odd: bool) -> bo
     outside = (years or len(below) > 2) and bool(np.all((own < rest.min()) | (own > rest.max())))
     rounder = whole and np.mean(rest % 1 != 0) > 0.5
     signs = [odd, outside, rounder, years, in_order and (years or len(own) > 2), even and len(own) > 3]
-    return len(own) > 1 and sum(signs) >= (2 if whole else 3)
+    return bool(len(own) > 1 and sum(signs) >= (2 if whole else 3))
 
 
 def _numbers(cells: list[str]) -> np.ndarray:

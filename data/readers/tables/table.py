@@ -40,7 +40,9 @@ class Table:
         kept = np.flatnonzero(~np.isin(self.rows, rows))
         if not len(kept):
             raise InputError("no row of data is left")
-        return replace(self, columns=[c.take(kept) for c in self.columns], rows=[self.rows[i] for i in kept])
+        return replace(
+            self, columns=[c.take(kept) for c in self.columns], rows=[self.rows[i] for i in kept.tolist()]
+        )
 
     def noting(self, *notes: str) -> "Table":
         return replace(self, notes=[*self.notes, *notes])

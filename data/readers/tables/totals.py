@@ -16,7 +16,8 @@ from scipy.special import comb
 from pyro_models.data.readers.tables.numeric import Numbers
 from pyro_models.data.readers.tables.table import Column, Table
 
-Floats, Flags = NDArray[np.float64], NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 EDGE_ROWS, COLUMNS, SUBTOTAL_ROWS = 10, 12, 200_000
 """What is checked: the rows at either end, so many columns, and all rows of a table up to this length."""
 CHANCE, NAMED_CHANCE = 1e-3, 0.5
@@ -120,9 +121,9 @@ def _subtotals(values: Floats, named: Flags, ordinary: _Ordinary) -> list[int]:
         total, size = sums[:-1] - sums[starts], terms[:-1] - terms[starts]
         near = np.sum(abs(values - total) <= ordinary.unit * (1 + size**0.5), 1) >= values.shape[1] / 4
         rows = np.flatnonzero((named | near) & (size.max(1) > 1 - named))
-        chance = ordinary.chance(values[rows], total[rows], size[rows])
-        likely = chance < np.where(named[rows], NAMED_CHANCE, limit)
-        runs += zip(rows[likely].tolist(), chance[likely], starts[rows[likely]], strict=True)
+        chances = ordinary.chance(values[rows], total[rows], size[rows])
+        likely = chances < np.where(named[rows], NAMED_CHANCE, limit)
+        runs += zip(rows[likely].tolist(), chances[likely], starts[rows[likely]], strict=True)
     found, accident = [-1], 1.0
     for row, chance, start in sorted(runs):
         # Unless it follows on from the last, a run is one of very many that might have agreed.
@@ -136,7 +137,7 @@ def _subtotals(values: Floats, named: Flags, ordinary: _Ordinary) -> list[int]:
 
 def _unit(values: Floats) -> Floats:
     """The last decimal place that each value shows."""
-    unit = 1e-7 * abs(values)
+    unit: Floats = 1e-7 * abs(values)
     for digits in range(6, -1, -1):
         unit[values.round(digits) == values] = 10.0**-digits
     return unit

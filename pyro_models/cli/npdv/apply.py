@@ -89,9 +89,9 @@ def _featurizer(model: NPDV, args: argparse.Namespace) -> Featurizer:
         )
     if args.embedder:
         raise InputError("--embedder does not apply: this model was fitted without one")
-    names = getattr(model, "feature_names_in_", None)
-    unnamed = names is None or list(names) == list(map(str, range(len(names))))  # As pandas numbers them.
-    return featurizer or TableFeaturizer.unscaled(None if unnamed else list(names), model.n_features_in_)
+    names = list(getattr(model, "feature_names_in_", ()))
+    unnamed = names == list(map(str, range(len(names))))  # None, or as pandas numbers them.
+    return featurizer or TableFeaturizer.unscaled(None if unnamed else names, model.n_features_in_)
 
 
 def _imputed_table(model: NPDV, data: Dataset, featurizer: TableFeaturizer) -> pd.DataFrame:

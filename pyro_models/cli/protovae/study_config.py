@@ -68,8 +68,8 @@ def read_study(path: Path, seeds: Sequence[int] | None = None, options: str = ""
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        config = tomllib.loads(TextFile.read(path).lines().read().lstrip("\ufeff"))
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        config = tomllib.loads("".join(TextFile.read(path).lines()))
+    except (tomllib.TOMLDecodeError, InputError) as error:
         raise InputError(f"{path} is not TOML: {error}") from None
     config = {"options": "", "settings": {"default": ""}} | config
     if unknown := config.keys() - _KEYS.keys():

@@ -6,7 +6,7 @@ from pyro_models.data import read_input
 
 REVIEWS = {
     "cp1250": ["Obsługa była bardzo miła i szybka", "Zamówienie dotarło późno, a pudełko było zgniecione"],
-    "cp1254": ["Ürün çok güzel, teşekkür ederim", "Kargo geç geldi ve kutu yırtılmıştı"],
+    "cp1254": ["Ürün çok güzel, teşekkür ederim", "Kargo geç geldi ve kutu yırtılmıştı"],  # noqa: RUF001
     "cp1252": ["Die Lieferung kam spät, aber die Größe passt", "Für den Preis ein schönes Gerät"],
     "cp1251": ["Доставка была очень быстрой", "Коробка пришла помятой и грязной"],
 }

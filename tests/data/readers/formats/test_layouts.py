@@ -168,7 +168,8 @@ def test_word_onlines_main_part_and_a_text_box(tmp_path):
         )
         archive.writestr(
             "word/document2.xml",
-            f'<w:document xmlns:w="{SCHEMAS}/wordprocessingml/2006/main" xmlns:v="urn:schemas-microsoft-com:vml" '
+            f'<w:document xmlns:w="{SCHEMAS}/wordprocessingml/2006/main" '
+            'xmlns:v="urn:schemas-microsoft-com:vml" '
             f'xmlns:mc="{SCHEMAS}/markup-compatibility/2006"><w:body><w:p>'
             f"<w:r><w:t>Dear</w:t><w:br/><w:t>reader</w:t></w:r><w:r>{both}</w:r></w:p></w:body></w:document>",
         )
