@@ -4,12 +4,15 @@ GPyTorch's linear kernel has no length scale l, but a variance for each input, w
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from gpytorch.kernels import ConstantKernel, Kernel, LinearKernel, ScaleKernel
 from torch import Tensor, nn
 
+LONGEST = 1e3
+LR_MULTIPLIER = 2.0
 Selections = tuple[Tensor, ...]
 """The `active_dims` that a part's inputs pass through, outermost first. Each counts within the last."""
 
@@ -49,9 +52,45 @@ def start_lengthscales(kernel: Kernel, spreads: Tensor) -> None:
         # A stationary kernel sums over its inputs. The NNGP kernel divides by their number itself.
         size = own.norm() if part.is_stationary else own.square().mean().sqrt()
         scales = size / own if part.ard_num_dims == len(own) else size / own.square().mean().sqrt()
-        value = scales.clamp(max=1e3) ** -2 if name == "variance" else scales.clamp(max=1e3)
+        value = scales.clamp(max=LONGEST) ** -2 if name == "variance" else scales.clamp(max=LONGEST)
         if _admits(part, name, value):
             setattr(part, name, value)
+
+
+def has_own_lengthscales(kernel: Kernel) -> bool:
+    """Whether the user has set a length scale of a kernel that no fit has touched."""
+    return any(part.has_lengthscale and part.raw_lengthscale.any() for part, _ in _parts(kernel))
+
+
+def free_lengthscales(kernel: Kernel) -> list[Any]:
+    """The parts whose length scales are learnt with no prior and no bound, through GPyTorch's softplus."""
+    free = []
+    for part, _ in _parts(kernel):
+        if part.has_lengthscale and part.raw_lengthscale.requires_grad:
+            probe = part.raw_lengthscale.new_tensor([-50.0, 50.0])
+            unbounded = torch.allclose(part.raw_lengthscale_constraint.transform(probe), probe.relu())
+            if unbounded and not hasattr(part, "lengthscale_prior"):
+                free.append(part)
+    return free
+
+
+class LengthscaleSteps:
+    """Makes an optimiser move a kernel's free length scales as if it held their logs.
+
+    A softplus is linear beyond 1, so steps of 0.03 would need thousands to switch a latent off.
+    """
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.raws = [part.raw_lengthscale for part in free_lengthscales(kernel)]
+
+    @contextmanager
+    def relative(self) -> Iterator[None]:
+        """Multiply the step that is taken in the block by the length scale."""
+        before = [raw.detach().clone() for raw in self.raws]
+        yield
+        for raw, old in zip(self.raws, before, strict=True):
+            step = ((raw.detach() - old) * LR_MULTIPLIER).clamp(-0.5, 0.5)
+            raw.detach().copy_(old + step * old.clamp(1, LONGEST))
 
 
 def _parts(

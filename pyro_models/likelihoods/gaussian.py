@@ -13,6 +13,7 @@ from pyro_models.runtime.options import check_positive
 from pyro_models.runtime.parts import Batch, Start
 
 NOISE_FLOOR = 1e-4
+START_NOISE = 0.3
 LR_MULTIPLIER = 3.0
 """The noise's log is stored divided by this, so that Adam moves it that much faster."""
 MISSING_SWEEPS = 10
@@ -29,7 +30,7 @@ class GaussianLikelihood(SparseGP):
         start_noise: The initial noise variance, as a share of the data's variance. It is learned.
     """
 
-    def __init__(self, n_inducing: int = 128, start_noise: float = 0.3) -> None:
+    def __init__(self, n_inducing: int = 128, start_noise: float = START_NOISE) -> None:
         super().__init__(n_inducing)
         check_positive("start_noise", start_noise)
         self.start_noise = start_noise
@@ -42,6 +43,10 @@ class GaussianLikelihood(SparseGP):
     @property
     def noise(self) -> Tensor:
         return NOISE_FLOOR + (LR_MULTIPLIER * self.raw_noise).exp()
+
+    @torch.no_grad()
+    def set_noise(self, variance: Tensor) -> None:
+        self.raw_noise.copy_((variance - NOISE_FLOOR).clamp(min=NOISE_FLOOR).log() / LR_MULTIPLIER)
 
     def observations(self, f: Tensor) -> dist.TorchDistribution:
         return dist.Normal(f, self.noise.sqrt())

@@ -10,6 +10,7 @@ import torch
 from gpytorch.kernels import Kernel
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,6 +20,7 @@ from pyro_models.guides import LatentGuide
 from pyro_models.kernels import ARD
 from pyro_models.likelihoods import SparseGP
 from pyro_models.npdv.inference.chains import MAX_CHAINS, fit_chains
+from pyro_models.npdv.inference.convergence import convergence
 from pyro_models.npdv.inference.fit import MEMORY_OPTIONS, Revisions, Settings, fit_warnings, seed_from
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs import validation
@@ -77,6 +79,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         n_active_dims_: The number of latents that ARD has kept.
         empty_: True for a row whose cells were all missing, (N,).
         history_: A list for each term of the objective, with an entry for each SVI step.
+        convergence_: Whether the fit `converged`, after how many `steps`, and the ELBO's last `gain`.
         chain_agreement_: Whether the chains agree, as a `ChainAgreement`. None for one chain.
         point_index_: Each row's place among the points of `model_`, which are the distinct rows, (N,).
     """
@@ -157,6 +160,11 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
             messages.append(pool.agreement.warning)
         for message in messages:
             warnings.warn(message, stacklevel=2)
+        for number, (fitted, history) in enumerate(fits, 1):
+            verdict = convergence(fitted.program, self.schedule, history)
+            if verdict.capped and not verdict.converged:
+                chain = f"Chain {number} of {len(fits)}. " * (len(fits) > 1)
+                warnings.warn(f"{chain}{verdict.warning()}", ConvergenceWarning, stacklevel=2)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **fit_options: Any) -> Floats:
@@ -359,6 +367,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         self.fitted_ = fitted = pool.chains[pool.lead]
         self.pool_, self.history_, self.chain_agreement_ = pool, history, pool.agreement
         self.point_index_ = fitted.point_of.copy()
+        self.convergence_ = convergence(fitted.program, self.schedule, history)
         self.embedding_ = fitted.by_row(self.model_.visualization.embedding)
         self.cluster_probabilities_ = self.probabilities_at(1.0)
         self.labels_ = self.cluster_probabilities_.argmax(1)

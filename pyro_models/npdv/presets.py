@@ -40,7 +40,7 @@ def _literal() -> dict[str, Any]:
         "visualization": TSNE(outline=0.0, adaptive=False),
         "graph": NeighbourGraph(perplexity=30.0, data_weight=0.0, denoise=False, angular=False),
         "clustering": MeanField(),
-        "schedule": Schedule(antithetic=False),
+        "schedule": Schedule(antithetic=False, until_converged=False),
     }
 
 

@@ -50,6 +50,16 @@ def warped_classes(n: int, classes: int = 20, seed: int = 0) -> LabelledSet:
     return LabelledSet("generated", lift(points, (64, 50), noise=0.1, seed=seed), y)
 
 
+def planted(rows: int, dims: int, layer: str, seed: int = 0) -> np.ndarray:
+    """`dims` Gaussian latents in 100 columns with 10% noise, through a layer of "tanh" or of "relu" units."""
+    rng = np.random.default_rng([seed, dims])
+    latents = rng.normal(size=(rows, dims))
+    if layer == "relu":
+        return lift(latents, (200, 100), noise=0.1, seed=seed)
+    values = np.tanh(latents @ rng.normal(size=(dims, 100)) / dims**0.5)
+    return np.asarray(values / values.std() + 0.1 * rng.normal(size=values.shape))
+
+
 def lift(
     points: np.ndarray, widths: Sequence[int] = (100, 100, 100), noise: float = 0.01, seed: int = 0
 ) -> np.ndarray:

@@ -62,10 +62,16 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         "--chains", type=whole_number(1, 32), metavar="N", help="independent fits to pool; default: 1"
     )
     for flag, about in {
-        "--warm-up": "steps before the map is laid out; default: 100, or 50 past 3,000 rows",
+        "--warm-up": "steps before the map is laid out; default: until they converge",
         "--rounds": "of training on the whole objective; default: 4, or 2 past 3,000 rows",
     }.items():
         model.add_argument(flag, type=whole_number(0, 10**6), metavar="N", help=about)
+    model.add_argument(
+        "--max-warm-up",
+        type=whole_number(1, 10**6),
+        metavar="N",
+        help="the most steps to wait for convergence; default: 400, or 200 past 3,000 rows",
+    )
     parts = parser.add_argument_group(
         "parts", "A name, or FILE.py:CLASS. Either may take options: 'nngp(depth=3)'."
     )

@@ -26,6 +26,7 @@ from pyro_models.npdv import NPDV, Schedule, presets
 from pyro_models.npdv.inference.chains import remove_checkpoints
 from pyro_models.priors import GroupedPrior
 from pyro_models.reports.npdv.answers import counted_clusters
+from pyro_models.reports.npdv.diagnostics import dimensions_in_use
 from pyro_models.reports.npdv.findings import findings, write_findings
 from pyro_models.reports.npdv.maps import map_figure
 from pyro_models.reports.npdv.page import write_fit_page
@@ -96,9 +97,11 @@ def report(out: Path, data: Dataset, model: NPDV, run: dict[str, Any]) -> None:
         write_results(folder, data, model, clusters, scores)
         written = sorted(path.name + "/" * path.is_dir() for path in folder.iterdir())
     remove_checkpoints(out / "checkpoint")
-    show(clusters, scores)
+    show(clusters, scores, dimensions_in_use(model))
     if model.chain_agreement_:
         print(f"{model.chain_agreement_}.")
+    if not model.convergence_.capped and (unconverged := model.convergence_.warning()):
+        warnings.warn(unconverged, stacklevel=2)  # At the cap, `fit` itself has warned.
     print(f"Wrote {', '.join(written)} to {for_terminal(out)}")
 
 
@@ -122,7 +125,8 @@ def build_model(args: argparse.Namespace) -> NPDV:
     model: NPDV = build(
         **options, standardize=False, device=args.device, random_state=args.seed, verbose=True
     )
-    if lengths := {name: n for name in ("warm_up", "rounds") if (n := getattr(args, name)) is not None}:
+    names = ("warm_up", "max_warm_up", "rounds")
+    if lengths := {name: n for name in names if (n := getattr(args, name)) is not None}:
         model.schedule = replace(model.schedule or Schedule(), **lengths)
     return model
 
@@ -148,7 +152,7 @@ def write_results(
     save_model(folder / "model", model, data.featurizer)
 
 
-def show(clusters: pd.DataFrame, scores: dict[str, Any]) -> None:
+def show(clusters: pd.DataFrame, scores: dict[str, Any], kept: str) -> None:
     named = clusters["keywords"].str.len().any()
     numbers = (
         Column("Cluster", justify="left" if any(clusters["name"]) else "right"),
@@ -160,7 +164,6 @@ def show(clusters: pd.DataFrame, scores: dict[str, Any]) -> None:
         title = Text(escape_controls(f"{row.cluster} {row.name}".strip()))
         table.add_row(title, f"{row.size:,}", Text(escape_controls(", ".join(words))))
     Console(highlight=False).print(table)
-    kept = f"{scores['active_dims']} of {scores['latent_dim']} latent dimensions in use"
     print(f"{counted_clusters(scores['n_clusters'])}; {kept}; trained in {scores['training_seconds']:.0f} s.")
     if against := [f"{title} {scores[key]:.3f}" for key, title in HEADLINES.items() if key in scores]:
         print(f"Against the labels: {', '.join(against)}.")

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import warnings
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +42,7 @@ class Checkpoint:
             "data": hashlib.sha256(data_checksum).hexdigest()[:16],
             "seed": plan.seed,
             "use of torchrun": plan.ranks.size > 1,
-            "schedule": asdict(plan.schedule),
+            "schedule": plan.schedule.settings(),
             "n_components": model.visualization.embedding.shape[1],
             "max_clusters": len(model.clustering.cluster_of),
             "latent_dim": len(model.graph.scales),

@@ -8,11 +8,13 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from gpytorch.kernels import Kernel
 
 from pyro_models.clustering import NeighbourAgreement, PartitionPosterior
 from pyro_models.data.dataset import Matrix
 from pyro_models.errors import InputError
 from pyro_models.guides import EncoderGuide
+from pyro_models.kernels.relevance import has_own_lengthscales
 from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.neighbours.graph import NeighbourGraph
 from pyro_models.npdv.inference.checkpoints import Checkpoint, has_first_defaults
@@ -109,7 +111,8 @@ class Settings:
                 schedule = replace(then, **own)
             elif getattr(parts, name) is now:
                 parts = replace(parts, **{name: then})
-        return replace(self, parts=parts, schedule=replace(schedule, antithetic=False))
+        schedule = replace(schedule, antithetic=False, until_converged=schedule.max_warm_up is not None)
+        return replace(self, parts=parts, schedule=schedule)
 
 
 def fit_rows(
@@ -214,7 +217,8 @@ def _plan(
         start = Start(features, y, *latents, *sizes, **side.by_point(point_of, settings.device))
         program = Program(parts, start)
         check_declared_density(program.model.prior, start.latents)  # Not in Program: saved models must open.
-        return TrainingPlan(program, settings.schedule, seed, ranks)
+        own = isinstance(parts.kernel, Kernel) and has_own_lengthscales(parts.kernel)
+        return TrainingPlan(program, settings.schedule, seed, ranks, own_lengthscales=own)
 
 
 def _check_room(count: int, settings: Settings) -> None:

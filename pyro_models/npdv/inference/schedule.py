@@ -3,11 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
+from pyro_models.errors import InputError
 from pyro_models.runtime.options import check_positive, check_whole
 
 ROUND_BETAS = (0.9, 0.99)
+CONVERGING_BETAS = (0.8, 0.9)
+MIN_VISITS = 0.16
+"""With minibatches, steps are added until each row is visited this share as often as with a full batch."""
 DEFAULTS: dict[str, Any] = {
     "warm_up": 100,
+    "max_warm_up": 400,
     "rounds": 4,
     "round_map_steps": 25,
     "batch_size": 8192,
@@ -17,6 +22,7 @@ DEFAULTS: dict[str, Any] = {
 }
 LARGE_DATA_DEFAULTS: dict[str, Any] = {
     "warm_up": 50,
+    "max_warm_up": 200,
     "rounds": 2,
     "round_map_steps": 50,
     "batch_size": 3000,
@@ -40,7 +46,8 @@ class Schedule:
     the data's size and the kind of map, as docs/npdv.md lists.
 
     Args:
-        warm_up: SVI steps on the model without its map and clustering factors.
+        warm_up: SVI steps on the model without its map and clustering factors, from the principal
+            components. None runs until convergence, from a closed-form start where the parts allow one.
         rounds: Joint rounds. Each is SVI steps, steps of the map, and an update of q(z) if the
             clustering pulls on the latents.
         round_steps: SVI steps in a round.
@@ -51,6 +58,11 @@ class Schedule:
         round_learning_rate: Adam's rate in the rounds.
         antithetic: Whether, on a full batch, every second step mirrors the last one's draw from a Gaussian
             q(x). The Monte Carlo noise then cancels, where it would blur thin shapes in the latents.
+        max_warm_up: The most steps that a warm-up of no given length may take.
+        tolerance: A fit has converged when its ELBO moves by less than this a step, in nats for each observed
+            cell.
+        until_converged: If False, a warm-up of no given length takes the usual number of steps for the data's
+            size, from the principal components.
     """
 
     warm_up: int | None = None
@@ -61,13 +73,27 @@ class Schedule:
     learning_rate: float | None = None
     round_learning_rate: float = 0.008
     antithetic: bool = True
+    max_warm_up: int | None = None
+    tolerance: float = 1e-3
+    until_converged: bool = True
 
     def __post_init__(self) -> None:
         settings = vars(_with_defaults(self, DEFAULTS))
         for name in ("warm_up", "rounds", "round_steps", "round_map_steps", "batch_size"):
             check_whole(name, settings[name], 1 if name == "batch_size" else 0)
-        for name in ("learning_rate", "round_learning_rate"):
+        for name in ("learning_rate", "round_learning_rate", "tolerance"):
             check_positive(name, settings[name])
+        if self.max_warm_up is not None:
+            check_whole("max_warm_up", self.max_warm_up, 1)
+            if self.fixes_warm_up:
+                raise InputError(
+                    "this schedule or preset fixes the warm-up's length (warm_up, or until_converged=False), "
+                    "so it cannot go with max_warm_up"
+                )
+
+    @property
+    def fixes_warm_up(self) -> bool:
+        return self.warm_up is not None or not self.until_converged
 
 
 @dataclass(frozen=True)
@@ -75,6 +101,7 @@ class ResolvedSchedule:
     """A `Schedule` with every default filled in. Checkpoints record these fields by name."""
 
     warm_up: int
+    """The steps that follow a plain start. The learning rate decays over this many after either start."""
     rounds: int
     round_steps: int
     round_map_steps: int
@@ -82,14 +109,34 @@ class ResolvedSchedule:
     learning_rate: float
     round_learning_rate: float
     antithetic: bool
+    max_warm_up: int | None
+    """None if the warm-up ends after `warm_up` steps, converged or not."""
+    tolerance: float
+    until_converged: bool
     last_rate: float
     """The learning rate at the end of the warm-up, as a share of the first."""
     betas: tuple[float, float]
     """Adam's, in the warm-up."""
 
     def warm_up_rate(self, progress: float) -> float:
-        """The learning rate at `progress` in [0, 1]: constant for the first half, then decaying linearly."""
-        return (self.last_rate + (1 - self.last_rate) * min(1, 2 * (1 - progress))) * self.learning_rate
+        """The learning rate at `progress`: constant until 1/2, then decaying linearly until 1."""
+        decay = min(1, 2 * max(0, 1 - progress))
+        return (self.last_rate + (1 - self.last_rate) * decay) * self.learning_rate
+
+    def batches(self, rows: int) -> int:
+        """The minibatches in an epoch."""
+        return -(-rows // self.batch_size)
+
+    def svi_steps(self, full_batch_steps: int, rows: int) -> int:
+        """The steps on minibatches that stand for this many on a full batch."""
+        return round(full_batch_steps * max(1, self.batches(rows) * MIN_VISITS))
+
+    def settings(self) -> dict[str, Any]:
+        """The fields that decide what a fit does."""
+        unused = ["until_converged"]  # `max_warm_up` tells it.
+        if self.max_warm_up is None:
+            unused += ["max_warm_up", "tolerance"]
+        return {name: value for name, value in vars(self).items() if name not in unused}
 
 
 def resolve(schedule: Schedule, rows: int, *, keeps_neighbours: bool) -> ResolvedSchedule:
@@ -100,4 +147,6 @@ def resolve(schedule: Schedule, rows: int, *, keeps_neighbours: bool) -> Resolve
 
 def _with_defaults(schedule: Schedule, defaults: dict[str, Any]) -> ResolvedSchedule:
     unset = {name: value for name, value in defaults.items() if getattr(schedule, name, None) is None}
+    if schedule.fixes_warm_up:
+        unset.pop("max_warm_up", None)
     return ResolvedSchedule(**(vars(schedule) | unset))

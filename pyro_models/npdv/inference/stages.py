@@ -15,10 +15,12 @@ import torch
 from torch import Tensor
 
 from pyro_models.clustering.assignments import Evidence
-from pyro_models.kernels.relevance import inverse_lengthscales
+from pyro_models.kernels.relevance import LengthscaleSteps, inverse_lengthscales
 from pyro_models.neighbours.graph import NeighbourGraph
-from pyro_models.npdv.inference.schedule import ROUND_BETAS, ResolvedSchedule
-from pyro_models.npdv.inference.svi import MinibatchSVI
+from pyro_models.npdv.inference import closed_form_start
+from pyro_models.npdv.inference.convergence import ConvergenceTest
+from pyro_models.npdv.inference.schedule import CONVERGING_BETAS, ROUND_BETAS, ResolvedSchedule
+from pyro_models.npdv.inference.svi import STEPS_BETWEEN_READS, MinibatchSVI
 from pyro_models.npdv.model import NPDVModel
 from pyro_models.npdv.program import Moments, Program
 from pyro_models.priors import MixturePrior
@@ -26,8 +28,8 @@ from pyro_models.runtime.distributed import Ranks
 from pyro_models.visualization import Visualization
 
 MAP_STEPS_PER_ACTION = 10
-MIN_VISITS = 0.16
-"""With minibatches, steps are added until each row is visited this share as often as with a full batch."""
+FEWEST_STEPS = 40
+"""After the closed-form start. Adam's first steps lower the ELBO, and that dip would pass for a plateau."""
 NEIGHBOURS = "neighbours"
 
 
@@ -36,16 +38,25 @@ class Action(NamedTuple):
 
     stage: str
     run: Callable[[], object]
+    optional: bool = False
+    """Whether it may find nothing left to do. Such an action gets no seed of its own from the plan."""
 
 
 Result = TypeVar("Result")
 Stage = Generator[Action, None, Result]
 
 
-def algorithm(program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule, ranks: Ranks) -> Stage[None]:
+def algorithm(
+    program: Program,
+    svi: MinibatchSVI,
+    schedule: ResolvedSchedule,
+    ranks: Ranks,
+    *,
+    closed_form: bool = False,
+) -> Stage[None]:
     """A whole fit. Ranks share the SVI steps and the mixture's statistics; each lays out the whole map."""
     visualization, map_steps = program.model.visualization, program.model.visualization.steps
-    latents = yield from warm_up(program, svi, schedule)
+    latents = yield from warm_up(program, svi, schedule, closed_form=closed_form)
     graph = yield from find_neighbours(program.model, latents)
     embedding = yield from lay_out_map(visualization, map_steps)
     yield from start_clusters(program, latents, graph, embedding, ranks)
@@ -53,12 +64,26 @@ def algorithm(program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule, r
     yield from finish(program, svi, latents, graph, embedding, ranks)
 
 
-def warm_up(program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule) -> Stage[Moments]:
+def warm_up(
+    program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule, *, closed_form: bool
+) -> Stage[Moments]:
     """SVI on the model without its map and clustering factors. Returns the moments of q(x)."""
-    steps = _svi_steps(schedule.warm_up * program.model.visualization.warm_up, svi.batches)
-    for step in range(steps):
-        rate = schedule.warm_up_rate(step / steps)
-        yield Action("latents", partial(svi.step, program.model.bare, rate, schedule.betas))
+
+    def steps(on_a_full_batch: int) -> int:
+        return schedule.svi_steps(on_a_full_batch * program.model.visualization.warm_up, program.data.total)
+
+    def rate(step: int) -> float:
+        return schedule.warm_up_rate(step / steps(schedule.warm_up))
+
+    most = steps(schedule.max_warm_up or schedule.warm_up)
+    fixed = 0 if closed_form else min(steps(schedule.warm_up), most)
+    if closed_form:
+        yield Action("latents", partial(closed_form_start.choose, program, svi.ranks))
+    for step in range(fixed):
+        yield Action("latents", partial(svi.step, program.model.bare, rate(step), schedule.betas))
+    if fixed < most:
+        test = ConvergenceTest.of(program, schedule)
+        yield from _until_converged(program, svi, test, rate, range(fixed, most), steps(FEWEST_STEPS))
     svi.read_terms()  # A term that is not finite is named before the latents are used.
     return program.moments()
 
@@ -154,9 +179,37 @@ def cluster_evidence(
     return Evidence(model.prior, latents.mean, latents.variance, graph, usable, ranks)
 
 
+def _until_converged(
+    program: Program,
+    svi: MinibatchSVI,
+    test: ConvergenceTest,
+    rate: Callable[[int], float],
+    steps: range,
+    fewest: int,
+) -> Stage[None]:
+    """Actions for all the `steps` that are allowed. Those after convergence do nothing.
+
+    The test reads only the history, which a checkpoint holds and the ranks share.
+    """
+    lengthscales = LengthscaleSteps(program.model.kernel)
+
+    def run(block: range) -> None:
+        svi.read_terms()
+        if svi.steps < block.start:
+            return
+        if svi.steps >= fewest and svi.ranks.any(test(svi.history["elbo"]).converged)[0]:
+            return
+        for step in block:
+            with lengthscales.relative():
+                svi.step(program.model.bare, rate(step), CONVERGING_BETAS)
+
+    for first in range(0, len(steps), STEPS_BETWEEN_READS):
+        yield Action("latents", partial(run, steps[first : first + STEPS_BETWEEN_READS]), optional=True)
+
+
 def _joint_svi(program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule) -> Moments:
     with program.model.visualization.frozen():
-        for _ in range(_svi_steps(schedule.round_steps, svi.batches)):
+        for _ in range(schedule.svi_steps(schedule.round_steps, program.data.total)):
             svi.step(program.model, schedule.round_learning_rate, ROUND_BETAS)
     svi.read_terms()
     return program.moments()
@@ -166,7 +219,3 @@ def _map_steps(visualization: Visualization, first: int, count: int) -> Tensor:
     for step in range(first, first + count):
         visualization.improve(step)
     return visualization.embedding.detach()
-
-
-def _svi_steps(full_batch_steps: int, batches: int) -> int:
-    return round(full_batch_steps * max(1, batches * MIN_VISITS))

@@ -8,6 +8,8 @@ from functools import partial
 from typing import Any
 
 import torch
+from pyro.distributions.util import detach
+from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
 from pyro_models.errors import InputError, TrainingError
@@ -30,7 +32,14 @@ class MinibatchSVI:
     """SVI on q(x), the kernel and the likelihood. A step reads nothing back from the device."""
 
     def __init__(
-        self, program: Program, batches: int, seed: int, ranks: Ranks, *, antithetic: bool = False
+        self,
+        program: Program,
+        batches: int,
+        seed: int,
+        ranks: Ranks,
+        *,
+        antithetic: bool = False,
+        path_derivative: bool = False,
     ) -> None:
         self.program, self.data, self.seed, self.ranks = program, program.data, seed, ranks
         if (smallest := self.data.total // batches) < ranks.size:
@@ -45,7 +54,7 @@ class MinibatchSVI:
         self.history: History = {}
         self._unread: list[tuple[list[str], Tensor]] = []
         self._epoch: tuple[int, tuple[Tensor, ...]] = (-1, ())
-        self._loss = averaged(partial(_loss, program), trained, ranks)
+        self._loss = averaged(partial(_loss, program, path_derivative), trained, ranks)
 
     @property
     def steps(self) -> int:
@@ -115,11 +124,26 @@ class MinibatchSVI:
         return replace(self.data.take(self.ranks.share(rows)), ranks=self.ranks)
 
 
+class _PathDerivative(Messenger):
+    """Holds the parameters of a Gaussian q(x) constant in log q(x).
+
+    That drops a term of the gradient whose mean is zero, and with it all the noise where q is the exact
+    posterior (Roeder, Wu and Duvenaud 2017).
+    """
+
+    def _pyro_sample(self, site: Any) -> None:
+        if site["name"] == "x":
+            if site["value"] is None:
+                site["value"] = site["fn"].rsample()
+            site["fn"] = detach(site["fn"])
+
+
 def _loss(
-    program: Program, model: Model, batch: Batch, share: float, mirrored: bool
+    program: Program, path_derivative: bool, model: Model, batch: Batch, share: float, mirrored: bool
 ) -> tuple[Tensor, list[str], Tensor]:
     """A rank's loss, whose mean over the ranks is the minibatch's; and its `share` of each site's term."""
     guide = Mirrored("x")(program.guide) if mirrored else program.guide
+    guide = _PathDerivative()(guide) if path_derivative else guide
     sites = site_terms(*trace_pair(model, guide, batch))
     terms = share * torch.stack([term.float() for term in sites.values()])
     return terms.sum() * (-batch.ranks.size / batch.total), list(sites), terms.detach()

@@ -1,40 +1,32 @@
 """A fit's convergence warnings, notes and settings."""
 
-from dataclasses import asdict
-
-import numpy as np
-
 from pyro_models.data.dataset import Dataset
 from pyro_models.npdv import NPDV
 from pyro_models.npdv.inference.schedule import Schedule, resolve
+from pyro_models.npdv.inputs.initialisation import LATENT_DIM
+from pyro_models.npdv.program import Parts
 from pyro_models.npdv.saving.folder import describe_parts
 from pyro_models.reports.npdv.tables import empty_rows
 from pyro_models.reports.pages import shown
 
-CONVERGENCE_TOLERANCE = 0.025
-"""The `late_change` above which a fit has not converged. An ELBO that climbs at a steady pace has 0.1."""
-FEWEST_STEPS = 20
-LONGER = "Raise --warm-up or --rounds; in Python, give it a longer Schedule."
 
-
-def late_change(elbo: list[float]) -> float | None:
-    """The trend over the last tenth of the steps, as a share of the ELBO's range. None if they are few."""
-    if len(elbo) < FEWEST_STEPS:
-        return None
-    last = elbo[-max(5, len(elbo) // 10) :]
-    slope = np.polyfit(np.arange(len(last)), last, 1)[0]
-    return float(abs(slope) * len(elbo) / 10 / np.ptp(elbo)) if np.ptp(elbo) else 0.0
+def dimensions_in_use(model: NPDV) -> str:
+    """How many latents ARD kept. If it kept all, and the data has more directions, that is only the cap."""
+    latents, program = len(model.relevance_), model.fitted_.program
+    kept = f"{model.n_active_dims_} of {latents} latent dimensions in use"
+    rows, columns = program.data.features.shape
+    # With no `latent_dim`, fewer latents than the default means that the data has no higher rank.
+    given = model.latent_dim or Parts(kernel=model.kernel).latent_dim()
+    is_cap = latents < min(rows - 1, columns) and (given or latents >= LATENT_DIM)
+    if is_cap and model.n_active_dims_ == latents:
+        return f"{kept}, which is the cap (--latent-dim) and not an estimate"
+    return kept
 
 
 def fit_warnings(model: NPDV) -> list[str]:
-    messages, graph, elbo = [], model.model_.graph, model.history_.get("elbo", [])
-    if (change := late_change(elbo)) is None:
-        messages.append(f"The fit has not converged: it took only {len(elbo)} steps. {LONGER}")
-    elif change > CONVERGENCE_TOLERANCE:
-        messages.append(
-            f"The fit has not converged: the last tenth of its steps still moved the ELBO by {change:.1%} "
-            f"of its range. {LONGER}"
-        )
+    messages, graph = [], model.model_.graph
+    if unconverged := model.convergence_.warning():
+        messages.append(unconverged)
     if model.fitted_.is_truncated(model.n_clusters_):
         messages.append(
             f"The truncation is full: {model.n_clusters_} clusters of at most {_truncation(model)}. "
@@ -61,15 +53,17 @@ def fit_notes(data: Dataset, model: NPDV) -> list[str]:
 
 
 def fit_settings(model: NPDV) -> dict[str, str]:
-    schedule, points = model.schedule or Schedule(), len(model.model_.graph.neighbours)
-    near = model.model_.visualization.keeps_neighbours
+    points, near = len(model.model_.graph.neighbours), model.model_.visualization.keeps_neighbours
+    schedule = resolve(model.schedule or Schedule(), points, keeps_neighbours=near).settings()
+    if model.convergence_.capped:
+        schedule["warm_up"] = f"{model.convergence_.steps} steps taken"
     settings = {
         "seed": model.random_state,
         "device": model.model_.graph.neighbours.device,
         "max_clusters": _truncation(model),
         "latent_dim": len(model.relevance_),
         **describe_parts(model.fitted_.program),
-        "schedule": asdict(resolve(schedule, points, keeps_neighbours=near)),
+        "schedule": schedule,
     }
     return {name: shown(value) for name, value in settings.items()}
 

@@ -12,7 +12,7 @@ from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
 from pyro_models.reports import spreadsheets
 from pyro_models.reports.npdv.answers import counted_clusters
-from pyro_models.reports.npdv.diagnostics import fit_notes, fit_settings, late_change
+from pyro_models.reports.npdv.diagnostics import dimensions_in_use, fit_notes, fit_settings
 from pyro_models.reports.npdv.findings import findings
 from pyro_models.reports.npdv.maps import RAMP, palette
 from pyro_models.reports.npdv.scores import fit_scores
@@ -74,11 +74,11 @@ def write_fit_page(
         facts=[
             f"{len(data):,} points",
             counted_clusters(model.n_clusters_),
-            f"{model.n_active_dims_} of {len(model.relevance_)} latent dimensions in use",
+            dimensions_in_use(model),
         ],
         warnings=found["warnings"],
         notes=fit_notes(data, model) + _chain_notes(model),
-        late_change=late_change(model.history_.get("elbo", [])),
+        convergence=model.convergence_,
         scores={title: shown(scores[key]) for key, title in SCORES.items() if scores.get(key) is not None},
         settings=fit_settings(model),
     )

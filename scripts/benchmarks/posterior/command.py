@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-CHECKS = ("bayes", "separation", "concentration", "seeds", "chains", "guides", "labels")
+from pyro_models.cli.command import whole_number
+
+CHECKS = ("bayes", "separation", "concentration", "seeds", "chains", "guides", "labels", "dimensions")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -14,6 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("check", choices=CHECKS)
     parser.add_argument("sets", nargs="*", type=Path, help="for seeds, chains, labels: .npz files of X and y")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--rows", type=whole_number(20), default=500, help="for `dimensions`")
     parser.add_argument("--figure", type=Path, default=Path("runs/reliability.png"))
     args = parser.parse_args(argv)
     if args.check == "seeds" and (not args.sets or len(args.seeds) < 2):
@@ -33,6 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(guides.against_mcmc(args.seeds))
     elif args.check == "labels":
         print(few_labels.few_labels([read_set(path) for path in args.sets], args.seeds))
+    elif args.check == "dimensions":
+        print(known_answers.planted_dimensions(args.seeds, args.rows))
     else:
         checks = known_answers.against_bayes, known_answers.drawn_apart, known_answers.under_concentrations
         print(checks[CHECKS.index(args.check)](args.seeds))

@@ -8,13 +8,14 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 from sklearn.datasets import load_digits
 
-from benchmarks.generated import lift
+from benchmarks.generated import lift, planted
 from benchmarks.markdown import number, table
 from pyro_models import NPDV
 from pyro_models.priors import DirichletProcess
 
 WEIGHTS = {"equal": (1 / 3, 1 / 3, 1 / 3), "unequal": (0.65, 0.25, 0.1)}
 SEPARATIONS = (0, 1, 2, 2.5, 3, 3.5, 4, 7)
+PLANTED = (3, 8, 15)
 
 
 def mixture(
@@ -77,3 +78,14 @@ def under_concentrations(seeds: Sequence[int]) -> str:
         )
     note = "The first 600 digits. The posterior mean, and the central partition's number."
     return table("Clusters under each concentration", ["Seed", *concentrations], rows, note)
+
+
+def planted_dimensions(seeds: Sequence[int], size: int) -> str:
+    layers, rows = ("tanh", "relu"), []
+    for dims in PLANTED:
+        found = [
+            [NPDV(random_state=seed).fit(planted(size, dims, layer, seed)).n_active_dims_ for seed in seeds]
+            for layer in layers
+        ]
+        rows.append([dims, *(", ".join(map(str, counts)) for counts in found)])
+    return table("Latent dimensions in use", ["Planted", *layers], rows, f"{size:,} generated rows, by seed.")

@@ -10,7 +10,6 @@ from pyro_models.errors import InputError
 from pyro_models.npdv import presets
 from pyro_models.reports import packing
 from pyro_models.reports.npdv import contents
-from pyro_models.reports.npdv.diagnostics import CONVERGENCE_TOLERANCE, late_change
 from pyro_models.reports.npdv.findings import findings
 from pyro_models.reports.npdv.page import write_report
 from pyro_models.reports.npdv.tables import cluster_shifts
@@ -33,15 +32,6 @@ def test_findings_survive_the_page_and_other_formats_are_refused(tmp_path, monke
     monkeypatch.setattr(packing, "FORMAT", packing.FORMAT + 1)
     with pytest.raises(InputError, match="later release"):
         packing.unpack("NPDV", page)
-
-
-def test_a_climbing_elbo_is_told_from_a_noisy_flat_one():
-    steps = np.arange(200.0)
-    assert late_change(list(steps)) == pytest.approx(0.1, rel=0.01)
-    assert late_change(list(-np.exp(-steps / 150))) > CONVERGENCE_TOLERANCE
-    noise = np.random.default_rng(0).normal(0, 0.01, 200)
-    assert late_change(list(noise - np.exp(-steps / 20))) < CONVERGENCE_TOLERANCE
-    assert late_change([1.0, 2.0]) is None
 
 
 def test_members_and_features_describe_their_own_cluster(table):
