@@ -34,7 +34,7 @@ class Dataset:
         feature_names: (D,) names of the columns.
         empty: (N,) True for a text with no usable word, whose features are all zero.
         term_counts: (N, V) CSR word counts, for keywords.
-        vocabulary: (V,) the words counted.
+        vocabulary: (V,) the words counted, and then the phrases.
         featurizer: Turns new texts, or the columns of a new file, into the same features.
         notes: What was read, a line each.
         image_shape: (height, width), if each row is a grey image.

@@ -11,6 +11,7 @@ import numpy as np
 from pyro_models.data.corpora import brown
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.downloads import RemoteFile, fetch
+from pyro_models.data.features.stop_words import StopWords
 from pyro_models.data.features.text_features import text_dataset
 from pyro_models.errors import InputError
 
@@ -22,7 +23,9 @@ NEWSGROUPS = RemoteFile(
 )
 
 
-def load_brown(unit: str = "sentence", limit: int | None = None, seed: int = 0) -> Dataset:
+def load_brown(
+    unit: str = "sentence", limit: int | None = None, seed: int = 0, *, stop_words: StopWords | None = None
+) -> Dataset:
     """The Brown corpus, labelled by genre. Id "ca01:12" is the twelfth unit of text ca01.
 
     The features are learned from the whole corpus, whatever the limit.
@@ -31,6 +34,7 @@ def load_brown(unit: str = "sentence", limit: int | None = None, seed: int = 0) 
         unit: What a row is: "sentence", "paragraph" or "document".
         limit: Keep at most this many rows, drawn at random and left in order.
         seed: Seeds that draw.
+        stop_words: As in `text_dataset`.
     """
     if unit not in BROWN_UNITS:
         raise InputError(f"unit must be one of {', '.join(BROWN_UNITS)}, not {unit!r}")
@@ -42,7 +46,7 @@ def load_brown(unit: str = "sentence", limit: int | None = None, seed: int = 0) 
             ids.append(document.name if unit == "document" else f"{document.name}:{number}")
             sources.append(index)
     genres = np.array([document.genre for document in documents])
-    data = text_dataset("brown", texts, documents=np.array(sources))
+    data = text_dataset("brown", texts, documents=np.array(sources), stop_words=stop_words)
     note = (
         f"Brown corpus (Francis and Kucera 1964): {len(texts):,} {unit}s "
         f"from {len(documents)} texts in {len(set(genres))} genres."
@@ -50,16 +54,19 @@ def load_brown(unit: str = "sentence", limit: int | None = None, seed: int = 0) 
     return replace(data, ids=ids, labels=genres[sources], notes=[note, *data.notes]).sample(limit, seed)
 
 
-def load_20newsgroups(limit: int | None = None, seed: int = 0) -> Dataset:
+def load_20newsgroups(
+    limit: int | None = None, seed: int = 0, *, stop_words: StopWords | None = None
+) -> Dataset:
     """The posts of 20 Newsgroups without their headers, which name the group, in six parent classes.
 
     Args:
         limit: Keep at most this many rows, drawn at random and left in order.
         seed: Seeds that draw.
+        stop_words: As in `text_dataset`.
     """
     posts = _read_posts(fetch(NEWSGROUPS))
     ids = sorted(posts)
-    data = text_dataset("20newsgroups", [posts[name] for name in ids])
+    data = text_dataset("20newsgroups", [posts[name] for name in ids], stop_words=stop_words)
     labels = np.array([_parent(name.split("/")[1]) for name in ids])
     note = f"20 Newsgroups (Lang 1995): {len(ids):,} posts, headers removed."
     return replace(data, ids=ids, labels=labels, notes=[note, *data.notes]).sample(limit, seed)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.features.featurizers import Featurizer
+from pyro_models.data.features.stop_words import StopWords
 from pyro_models.data.readers import limits
 from pyro_models.data.readers.decoding import TextFile
 from pyro_models.data.readers.formats.arrays import read_npy, read_npz
@@ -40,6 +41,7 @@ def read_input(
     ignore_columns: Sequence[str | int] = (),
     missing: Sequence[str | float] = (),
     sheet: str | None = None,
+    stop_words: StopWords | None = None,
     limit: int | None = None,
     seed: int = 0,
     featurizer: Featurizer | None = None,
@@ -63,6 +65,7 @@ def read_input(
         ignore_columns: Columns to leave out.
         missing: Further words or numbers that stand for an empty cell.
         sheet: The name of a workbook's sheet.
+        stop_words: Words to leave out of texts besides the built-in ones, or the Path of a file of them.
         limit: Keep a random subset of the rows, after the features were fitted to all of them.
         seed: Seeds that subset.
         featurizer: That of an earlier data set, to read this file by the same columns, scaling or words.
@@ -89,7 +92,7 @@ def read_input(
     header = min(_row_numbers(header), default=None)
     how = _codec(encoding), decimal, header, _row_numbers(ignore_rows), _row_numbers(keep_rows)
     request = Request(
-        Path(path).expanduser(), text, label, featurizer, chosen, ignored, codes, sheet, side, *how
+        Path(path).expanduser(), text, label, featurizer, chosen, ignored, codes, sheet, side, *how, stop_words
     )
     try:
         reader = _reader(request.path)
@@ -110,6 +113,8 @@ def read_input(
             raise InputError(f"{error.filename}: {error.strerror}") from None
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{path}: it is damaged, or is not what its extension says ({cause})") from error
+    if stop_words is not None and data.texts is None:
+        raise InputError(f"{path}: --stop-words needs texts, and it is read as numbers; see --text-column")
     return data.sample(limit, seed)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pyro_models.data.features.embedder import Embedder
 from pyro_models.data.features.featurizers import Featurizer
+from pyro_models.data.features.stop_words import StopWords
 from pyro_models.data.features.table_features import TableFeaturizer
 from pyro_models.data.features.text_features import TextFeaturizer
 from pyro_models.errors import InputError
@@ -32,6 +33,7 @@ class Request:
     header: int | None = None
     ignore_rows: Collection[int] = ()
     keep_rows: Collection[int] = ()
+    stop_words: StopWords | None = None
 
     @property
     def name(self) -> str:

@@ -77,7 +77,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         latent_std_: Its standard deviation, (N, Q).
         relevance_: Each latent's spread over its length scale, as a share of the largest, (Q,).
         n_active_dims_: The number of latents that ARD has kept.
-        empty_: True for a row whose cells were all missing, (N,).
+        empty_: True for a row with only missing cells, or only zeros where the others have length 1, (N,).
         history_: A list for each term of the objective, with an entry for each SVI step.
         convergence_: Whether the fit `converged`, after how many `steps`, and the ELBO's last `gain`.
         chain_agreement_: Whether the chains agree, as a `ChainAgreement`. None for one chain.
@@ -379,9 +379,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         )
         self.relevance_, active = fitted.relevance()
         self.n_active_dims_ = int(active.sum())
-        observed = fitted.program.data.y
-        assert observed is not None
-        self.empty_ = fitted.by_row(observed.isnan().all(1)).astype(bool)
+        self.empty_ = fitted.empty_points[fitted.point_of]
         self.n_features_in_, self._n_features_out = len(fitted.encoding.offset), self.embedding_.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if feature_names is not None:

@@ -109,7 +109,9 @@ def _main_array(headers: dict[str, Header]) -> str:
 def _from_array(values: NDArray[Any], request: Request) -> Dataset:
     if values.dtype.kind in "US" and values.ndim == 1:
         texts = [as_name(text) for text in values.tolist()]
-        data = text_dataset(request.name, texts, featurizer=request.text_featurizer())
+        data = text_dataset(
+            request.name, texts, featurizer=request.text_featurizer(), stop_words=request.stop_words
+        )
         return replace(data, notes=[f"Read {len(texts):,} texts.", *data.notes])
     if request.text_column is not None:
         raise InputError(f"{request.text_column!r} is not a list of texts")

@@ -33,7 +33,12 @@ def read_lines(file: TextFile, request: Request) -> Dataset:
     span = range(0 if request.featurizer else worded[0], worded[-1] + 1)
     adjacent = request.featurizer and (len(worded) < 3 or min(np.diff(worded)) == 1)
     kept = span if adjacent or len(worded) > 0.75 * len(span) else worded
-    data = text_dataset(request.name, [lines[index] for index in kept], featurizer=request.text_featurizer())
+    data = text_dataset(
+        request.name,
+        [lines[index] for index in kept],
+        featurizer=request.text_featurizer(),
+        stop_words=request.stop_words,
+    )
     notes = [f"Read {len(kept):,} texts, one a line.", *file.notes]
     if len(kept) < len(span):
         notes.append(f"Empty lines skipped as spacing: {len(span) - len(kept):,}.")
@@ -71,7 +76,9 @@ def read_folder(request: Request) -> Dataset:
     if not texts:
         raise InputError(f"it holds no text files{f', only {listed(skipped, 3)}' if skipped else ''}{advice}")
 
-    data = text_dataset(request.name, texts, featurizer=request.text_featurizer())
+    data = text_dataset(
+        request.name, texts, featurizer=request.text_featurizer(), stop_words=request.stop_words
+    )
     notes, labels = [f"Read {len(texts):,} text files."], None
     if skipped:
         notes.append(f"Skipped, as not readable text: {listed(skipped, width=200)}{advice}.")

@@ -143,7 +143,9 @@ def _text_column(table: Table, roles: dict[int, Role], request: Request) -> int 
 
 def _from_text(table: Table, column: int, request: Request) -> Dataset:
     texts = ["" if is_missing(text) else text for text in table.strings(column)]
-    data = text_dataset(request.name, texts, featurizer=request.text_featurizer())
+    data = text_dataset(
+        request.name, texts, featurizer=request.text_featurizer(), stop_words=request.stop_words
+    )
     if request.featurizer is None and isinstance(data.featurizer, TextFeaturizer):
         return replace(data, featurizer=replace(data.featurizer, column=table.names[column]))
     return data

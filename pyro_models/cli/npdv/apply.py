@@ -85,7 +85,10 @@ def _featurizer(model: NPDV, args: argparse.Namespace) -> Featurizer:
     featurizer = load_featurizer(args.model)
     if isinstance(featurizer, Embedder):
         return replace(
-            featurizer, name=args.embedder or featurizer.name, device=str(resolve_device(args.device))
+            featurizer,
+            name=args.embedder or featurizer.name,
+            device=str(resolve_device(args.device)),
+            verbose=True,
         )
     if args.embedder:
         raise InputError("--embedder does not apply: this model was fitted without one")

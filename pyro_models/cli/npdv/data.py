@@ -22,6 +22,8 @@ BROWN_GROUPS = "document"
 
 def read_data(args: argparse.Namespace) -> Dataset:
     options = table_options(args)
+    if args.stop_words and (args.protovae or args.dataset):
+        raise InputError("--stop-words applies to texts only")
     if args.protovae:
         if side := [name for name in SIDE_OPTIONS if name in options]:
             raise InputError(f"--{side[0].replace('_', '-')} does not apply to images")
@@ -39,15 +41,15 @@ def read_data(args: argparse.Namespace) -> Dataset:
         flag = next(iter(options)).replace("_", "-")
         raise InputError(f"--{flag} applies only to a table given with --input")
     if args.input:
-        data = read_input(args.input, **options, limit=args.limit, seed=args.seed)
+        data = read_input(args.input, **options, stop_words=args.stop_words, limit=args.limit, seed=args.seed)
     elif args.corpus == "brown":
         data = _read_brown(args, group_column)
     elif args.corpus:
-        data = loaders.load_20newsgroups(args.limit, args.seed)
+        data = loaders.load_20newsgroups(args.limit, args.seed, stop_words=args.stop_words)
     else:
         data = getattr(numeric_sets, f"load_{args.dataset.replace('-', '_')}")(args.limit, args.seed)
     if args.embedder:
-        data = embed_texts(data, args.embedder, str(resolve_device(args.device)))
+        data = embed_texts(data, args.embedder, str(resolve_device(args.device)), verbose=True)
     say_what_was_read(data)
     return replace(data, features=dense_if_gappy(data.features))
 
@@ -57,7 +59,7 @@ def _read_brown(args: argparse.Namespace, group_column: str | None) -> Dataset:
         raise InputError(f"Brown's only --group-column is {BROWN_GROUPS}, not {group_column!r}")
     if group_column and args.unit == "document":
         raise InputError("with --unit document each row is a group of its own; use sentence or paragraph")
-    data = loaders.load_brown(args.unit or "sentence", args.limit, args.seed)
+    data = loaders.load_brown(args.unit or "sentence", args.limit, args.seed, stop_words=args.stop_words)
     if not group_column:
         return data
     documents = np.array([name.partition(":")[0] for name in data.ids or ()])
@@ -71,3 +73,4 @@ def say_what_was_read(data: Dataset) -> None:
             f"{data.empty.sum():,} texts have no usable word; they are kept, and marked as empty",
             stacklevel=2,
         )
+        warnings.filterwarnings("ignore", r"\d+ rows are empty")  # The model would say it again.

@@ -32,7 +32,7 @@ from pyro_models.reports.npdv.maps import map_figure
 from pyro_models.reports.npdv.page import write_fit_page
 from pyro_models.reports.npdv.pictures import PicturedDataset
 from pyro_models.reports.npdv.scores import fit_scores
-from pyro_models.reports.npdv.tables import cluster_names, clusters_table, points_table
+from pyro_models.reports.npdv.tables import cluster_names, clusters_table, member_labels, points_table
 from pyro_models.reports.packing import FINDINGS_FILE
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
@@ -144,7 +144,8 @@ def write_results(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         pictures = data.pictures if isinstance(data, PicturedDataset) else None
-        figure = map_figure(model.embedding_, model.labels_, cluster_names(clusters), title, pictures)
+        members = member_labels(data, model.labels_)
+        figure = map_figure(model.embedding_, members, cluster_names(clusters), title, pictures)
         figure.savefig(folder / "map.png")
     found = findings(data, model)
     write_findings(folder / FINDINGS_FILE, found)

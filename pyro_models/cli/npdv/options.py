@@ -40,6 +40,12 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     }.items():
         group.add_argument(flag, nargs="+", action="extend", metavar="C", help=about)
     group.add_argument(
+        "--stop-words",
+        type=Path,
+        metavar="FILE",
+        help="words to leave out of texts, besides the built-in ones",
+    )
+    group.add_argument(
         "--embedder", metavar="NAME", help="a sentence-transformers model for the texts, or its folder"
     )
     group.add_argument(

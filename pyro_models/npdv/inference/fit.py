@@ -21,6 +21,7 @@ from pyro_models.npdv.inference.checkpoints import Checkpoint, has_first_default
 from pyro_models.npdv.inference.plan import TrainingPlan
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs import duplicates, far_rows, initialisation, side_checks
+from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.npdv.inputs.encoding import Encoding, column_moments
 from pyro_models.npdv.inputs.far_groups import FarGroups
 from pyro_models.npdv.inputs.side import Indices, SideInputs
@@ -139,6 +140,7 @@ def fit_rows(
     first, point_of = side.distinct(hashes)
     _check_enough(len(np.unique(hashes[first])), len(point_of))
     values = values if len(first) == len(point_of) else values[first]
+    emptiness = Emptiness.of(values) if likelihood.observes_features else Emptiness.MISSING
     if likelihood.observes_features:
         values, far = far_rows.shrink_outliers(values)
         if len(far):
@@ -165,7 +167,8 @@ def fit_rows(
         train(plan, "NPDV", ranks, checkpointing, verbose=settings.verbose)
         if saved and not keep_checkpoint:
             saved.remove()
-    return Fitted(plan.program.eval(), encoding, hashes[first], point_of, far_groups, side), plan.svi.history
+    fitted = Fitted(plan.program.eval(), encoding, hashes[first], point_of, far_groups, side, emptiness)
+    return fitted, plan.svi.history
 
 
 def fit_warnings(fitted: Fitted, n_clusters: int, empty_rows: int) -> list[str]:
@@ -180,7 +183,7 @@ def fit_warnings(fitted: Fitted, n_clusters: int, empty_rows: int) -> list[str]:
     if fitted.is_truncated(n_clusters):
         messages.append(f"the {n_clusters} clusters reached the cap, max_clusters={truncation}; raise it")
     if empty_rows:
-        messages.append(f"{empty_rows} rows have only missing cells; empty_ flags them")
+        messages.append(f"{fitted.emptiness.described(empty_rows)}; empty_ flags them")
     if blank := np.isnan(fitted.encoding.offset).sum():
         messages.append(f"{blank} columns have only missing cells, and stay NaN in every result")
     return messages

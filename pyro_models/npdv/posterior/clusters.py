@@ -33,8 +33,9 @@ class Inspection:
     """The methods of `NPDV` that read its fitted posterior. docs/report.md has examples.
 
     Rows are counted from 0. Identical rows are one point, so they always share a cluster and count once
-    in the weights. A `resolution` above 1 gives finer clusters, and one below 1 coarser. With several
-    chains the answers are the pool's, but for `neighbours` and `outlier_scores`, which read the central one.
+    in the weights. Empty rows count in no cluster, and each has the clusters' weights as its probabilities.
+    A `resolution` above 1 gives finer clusters, and one below 1 coarser. With several chains the answers
+    are the pool's, but for `neighbours` and `outlier_scores`, which read the central one.
     """
 
     fitted_: Fitted
@@ -53,11 +54,12 @@ class Inspection:
             With `known_labels`, also `name`.
         """
         probabilities = self._probabilities(resolution)
-        weights, overlap = self.sample_weights(WEIGHT_DRAWS, resolution), confusion(probabilities)
+        members = probabilities[self.fitted_.counted]
+        weights, overlap = self.sample_weights(WEIGHT_DRAWS, resolution), confusion(members)
         low, high = np.quantile(weights, [(1 - CREDIBLE) / 2, (1 + CREDIBLE) / 2], axis=0)
         rival, share = _runner_up(overlap, np.arange(len(overlap)))
         table = {
-            "size": np.bincount(probabilities.argmax(1)),
+            "size": np.bincount(members.argmax(1)),
             "weight": weights.mean(0),
             "weight_low": low,
             "weight_high": high,
@@ -236,7 +238,7 @@ class Inspection:
         check_is_fitted(self)
         merges, draws, clusters, likeliest = self.pool_.leaves()
         under = trees.leaves_under(merges)
-        sizes = np.bincount(likeliest[self.fitted_.point_of], minlength=under.shape[1])
+        sizes = np.bincount(likeliest[self.fitted_.point_of[self.fitted_.counted]], minlength=under.shape[1])
         parents, splits = np.zeros(len(under), int), np.full(len(under), np.nan)
         parents[merges] = np.arange(len(merges))[::-1, None]
         splits[len(sizes) :] = summaries.split_probabilities(draws, merges, np.add(sizes, 1e-9))
@@ -250,7 +252,7 @@ class Inspection:
         return pd.DataFrame(table)[::-1].reset_index(drop=True).rename_axis("node")
 
     def neighbours(self, count: int = 5) -> Rows:
-        """The rows nearest to each by the model's own distance, copies aside.
+        """The rows nearest to each by the model's own distance, copies and empty rows aside.
 
         Args:
             count: How many, at most the graph's candidates (45 by default).
@@ -261,7 +263,9 @@ class Inspection:
         check_is_fitted(self)
         graph, point_of = self.fitted_.program.model.graph, self.fitted_.point_of
         check_whole("count", count, 1, graph.neighbours.shape[1])
-        nearest = graph.neighbours.gather(1, graph.distances().topk(count, largest=False).indices)
+        empty = torch.from_numpy(self.fitted_.empty_points).to(graph.neighbours.device)[graph.neighbours]
+        distances = graph.distances().masked_fill(empty, torch.inf)
+        nearest = graph.neighbours.gather(1, distances.topk(count, largest=False).indices)
         first_row = np.unique(point_of, return_index=True)[1]
         return np.asarray(first_row[nearest.cpu().numpy()[point_of]])
 
@@ -281,8 +285,9 @@ class Inspection:
                     *predictor.likelihood.basis(predictor.kernel, x), cells.double()
                 )
                 seen, prior = (~cells.isnan()).double().mean(1), predictor.log_prior(x, 0 * x, x[None])
-                scores.append(-(fit / seen + prior).masked_fill(seen == 0, torch.nan))
-        score = torch.cat(scores)
+                scores.append(-(fit / seen + prior))
+        empty = torch.from_numpy(self.fitted_.empty_points).to(predictor.device)
+        score = torch.cat(scores).masked_fill(empty, torch.nan)
         return self.fitted_.by_row(score - score.nanmedian())
 
     def _named(self, resolution: float) -> Mixture:
@@ -300,7 +305,13 @@ class Inspection:
 
     def _draw_rows(self, partitions: Mixture, n_draws: int, random_state: int) -> Rows:
         check_whole("n_draws", n_draws, 1, MAX_CELLS // len(self.fitted_.point_of))
-        return partitions.sample_points(n_draws, _generator(random_state))[:, self.fitted_.point_of]
+        rng, point_of, counted = _generator(random_state), self.fitted_.point_of, self.fitted_.counted
+        by_point = partitions.sample_points(n_draws, rng)
+        draws = by_point[:, point_of]
+        if not counted.all():  # As in Polya's urn, each empty row joins the cluster of a random point.
+            points = rng.choice(np.unique(point_of[counted]), (n_draws, np.sum(~counted)))
+            draws[:, ~counted] = np.take_along_axis(by_point, points, 1)
+        return draws
 
     def _points(self, rows: ArrayLike) -> Rows:
         check_is_fitted(self)
@@ -311,7 +322,8 @@ class Inspection:
             raise InputError("rows must be one or more row numbers, or a mask with an entry for each row")
         if len(outside := numbers[(numbers < 0) | (numbers >= len(point_of))]):
             raise InputError(f"there is no row {outside[0]}; the rows are 0 to {len(point_of) - 1}")
-        return np.asarray(point_of[numbers])
+        own = len(self.fitted_.fingerprints) + numbers.astype(np.intp)  # Empty rows are not one point.
+        return np.where(self.fitted_.counted[numbers], point_of[numbers], own)
 
 
 def confusion(probabilities: Floats) -> Floats:

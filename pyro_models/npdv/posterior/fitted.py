@@ -8,12 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.npdv.inputs.encoding import Encoding
 from pyro_models.npdv.inputs.far_groups import FarGroups
 from pyro_models.npdv.inputs.side import SideInputs
 from pyro_models.npdv.posterior.imputation import Imputer
 from pyro_models.npdv.posterior.new_rows import Predictor
-from pyro_models.npdv.posterior.partitions import Partitions
+from pyro_models.npdv.posterior.partitions import Partitions, mean_weights
 from pyro_models.npdv.program import Moments, Program
 from pyro_models.priors import MixturePrior
 
@@ -32,6 +33,20 @@ class Fitted:
     point_of: NDArray[np.intp]
     far_groups: FarGroups | None = None
     side: SideInputs = field(default_factory=SideInputs)
+    emptiness: Emptiness = Emptiness.MISSING
+
+    @cached_property
+    def empty_points(self) -> NDArray[np.bool_]:
+        """True for a point with no cells. A row of zeros has the fingerprint 0."""
+        assert self.program.data.y is not None
+        zeros = (self.fingerprints == 0) & (self.emptiness is Emptiness.ZEROS)
+        return np.asarray(self.program.data.y.isnan().all(1).cpu().numpy() | zeros)
+
+    @cached_property
+    def counted(self) -> NDArray[np.bool_]:
+        """(N,): True for the rows that count in the clusters, which are those that are not empty."""
+        counted = ~self.empty_points[self.point_of]
+        return counted if counted.any() and self.emptiness is not Emptiness.COUNTED else counted | True
 
     @cached_property
     def moments(self) -> Moments:
@@ -77,13 +92,13 @@ class Fitted:
     def named_partitions(self, resolution: float = 1.0) -> Partitions:
         """Draws of each component's cluster among those reported, which are numbered by size, largest first.
 
-        A group of components that is no point's likeliest is not a cluster.
+        A group of components that is the likeliest of no counted row is not a cluster.
         """
-        model, count = self.program.model, len(self.fingerprints)
+        model = self.program.model
         sizes = model.prior.counts.cpu().numpy() if isinstance(model.prior, MixturePrior) else np.ones(1)
         draws = model.clustering.named_partitions(resolution, sizes)
-        named = Partitions(model.clustering, count, draws)
-        rows = np.bincount(named.likeliest_clusters()[self.point_of])
+        named = self._partitions(draws)
+        rows = np.bincount(named.likeliest_clusters()[self.point_of[self.counted]])
         return named.renumbered(np.argsort(-rows, kind="stable")[: np.count_nonzero(rows)])
 
     def partitions(self) -> Partitions:
@@ -92,7 +107,11 @@ class Fitted:
         draws = clustering.partitions()
         if len(draws) == 1 and not clustering.counts_new_clusters:
             return self.named_partitions()
-        return Partitions(clustering, len(self.fingerprints), draws)
+        return self._partitions(draws)
+
+    def _partitions(self, draws: NDArray[np.intp]) -> Partitions:
+        model, empty = self.program.model, np.unique(self.point_of[~self.counted])
+        return Partitions(model.clustering, len(self.fingerprints), draws, empty, mean_weights(model.prior))
 
     def relevance(self) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """Each latent's spread over its length scale, as a share of the largest; and whether it is in use.

@@ -1,7 +1,7 @@
 """The points' clusters, from q(z) and draws of the partition. Given a draw, the points are independent."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,11 +24,15 @@ class Partitions:
     """Equally likely `draws`, (S, K'), of the first K' components' clusters, for `count` points.
 
     -1 marks a component that is in no cluster, and which the points are then conditioned not to be in.
+    The `empty` points are no evidence, so their q(z) is the components' `weights`, (K,). So is that of a
+    point numbered `count` or more, which stands for one of the rows that an empty point has merged.
     """
 
     clustering: Assignments
     count: int
     draws: Indices
+    empty: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
+    weights: Floats = field(default_factory=lambda: np.ones(1))
 
     @cached_property
     def membership(self) -> Floats:
@@ -68,6 +72,10 @@ class Partitions:
         return self._in_clusters(
             self._matrix(torch.arange(logits.shape[1], device=logits.device).expand_as(logits), logits)
         )
+
+    def prior_probabilities(self) -> Floats:
+        """(C,): the clusters' weights, which are the probabilities of a row that says nothing."""
+        return self.probabilities(np.array([self.count]))[0, :]
 
     def all_together(self, points: Indices) -> float:
         weights = sparse.vstack(list(self._responsibilities(points)))
@@ -140,8 +148,15 @@ class Partitions:
     def _responsibilities(self, points: Indices | None = None) -> Iterator[Any]:
         """q(z) as SciPy matrices, (B, K'), a block of points at a time."""
         device = self.clustering.cluster_of.device
-        chosen = torch.from_numpy(np.arange(self.count) if points is None else points).to(device)
-        return (self._matrix(*self.clustering.candidates(block)) for block in chosen.split(BLOCK))
+        chosen = np.arange(self.count) if points is None else points
+        for block in np.split(chosen, range(BLOCK, len(chosen), BLOCK)):
+            empty = np.isin(block, self.empty) | (block >= self.count)
+            found = self._matrix(*self.clustering.candidates(torch.from_numpy(block[~empty]).to(device)))
+            if empty.any():
+                components = torch.arange(len(self.weights))[None]
+                unknown = self._matrix(components, torch.from_numpy(self.weights).log()[None])
+                found = sparse.vstack([found, unknown], "csr")[np.where(empty, -1, (~empty).cumsum() - 1)]
+            yield found
 
     def _matrix(self, components: Tensor, logits: Tensor) -> Any:
         used = np.append(self.draws.max(0) >= 0, False)
@@ -152,6 +167,14 @@ class Partitions:
         return sparse.csr_array(
             (weights[rows, places], (rows, columns[rows, places])), (len(columns), len(used) - 1)
         )
+
+
+def mean_weights(prior: Prior) -> Floats:
+    """(K,): the components' expected weights under q(sticks), which are independent."""
+    if not isinstance(prior, MixturePrior):
+        return np.ones(1)
+    a, b = (parameter.detach().cpu().double() for parameter in prior.sticks(prior.counts))
+    return log_stick_weights((a / (a + b)).log(), (b / (a + b)).log()).exp().numpy()
 
 
 def _one_hot(labels: Indices) -> Any:

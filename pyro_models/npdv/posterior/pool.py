@@ -150,9 +150,10 @@ class Pool:
 
         It is Hennig's (2007) measure of a cluster's stability.
         """
-        ours, best = indicator(labels), []
+        counted = self.chains[0].counted
+        ours, best = indicator(labels[counted]), []
         for chain in self.chains:
-            theirs = chain.named_partitions(resolution).likeliest_clusters()[chain.point_of]
+            theirs = chain.named_partitions(resolution).likeliest_clusters()[chain.point_of[counted]]
             shared = (ours.T @ indicator(theirs)).toarray()
             best.append((shared / (shared.sum(1, keepdims=True) + shared.sum(0) - shared)).max(1))
         return np.asarray(np.mean(best, 0))
@@ -179,9 +180,10 @@ class Pool:
         ]
         chances = self._mixture(renamed).probabilities()
         numbers = np.arange(len(self.consensus.central)).clip(max=chances.shape[1] - 1)
+        points = self.chains[0].point_of[self.chains[0].counted]
         while True:
             labels = chances.argmax(1)
-            rows = np.bincount(labels[self.chains[0].point_of], minlength=chances.shape[1])
+            rows = np.bincount(labels[points], minlength=chances.shape[1])
             hosts = np.where(rows > 0, np.arange(len(rows)), (indicator(labels).T @ chances).argmax(0))
             places = np.argsort(np.argsort(-rows, kind="stable"))[hosts]
             numbers = places[numbers]

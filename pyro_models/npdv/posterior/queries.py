@@ -15,6 +15,7 @@ from torch import Tensor
 from pyro_models.data.dataset import Matrix
 from pyro_models.neighbours.distances import distances_to
 from pyro_models.npdv.inputs.duplicates import fingerprints
+from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.npdv.inputs.encoding import Floats
 from pyro_models.npdv.inputs.initialisation import observed
 from pyro_models.npdv.inputs.validation import BLOCK_CELLS
@@ -44,7 +45,7 @@ class RowBlock:
         batch = Batch(points, len(y), features, y)
         self.batch = replace(batch, rows=predictor.recognise(batch))
         self.points = self.batch.rows
-        self.empty = torch.from_numpy(_empty(values)).to(predictor.device)
+        self.empty = torch.from_numpy(fitted.emptiness.rows(values)).to(predictor.device)
 
     @cached_property
     def predictive_moments(self) -> tuple[Tensor, Tensor]:
@@ -69,7 +70,7 @@ class RowBlock:
         return _array(positions)
 
     def probabilities(self, partitions: Partitions) -> Floats:
-        """Given a fitted cluster. A new row with no cells gets each cluster's share of the points."""
+        """Given a fitted cluster. An empty row gets the clusters' weights."""
         found, prior = partitions.probabilities(self.points.clamp(min=0).cpu().numpy()), self.model.prior
         if (new := self.points < 0).any() and isinstance(prior, MixturePrior):
             mean, variance = (moment[new] for moment in self.moments)
@@ -78,7 +79,9 @@ class RowBlock:
             )
             found[new.cpu().numpy()] = partitions.probabilities_of(logits)
         if (unknown := new & self.empty).any():
-            found[unknown.cpu().numpy()] = partitions.probabilities().mean(0)
+            counted = self.fitted.emptiness is Emptiness.COUNTED
+            weights = partitions.probabilities().mean(0) if counted else partitions.prior_probabilities()
+            found[unknown.cpu().numpy()] = weights
         return found
 
     @cached_property
@@ -93,7 +96,7 @@ class RowBlock:
         return chances
 
     def uncertainties(self) -> Floats:
-        """A row of a new cluster could be anywhere, so it is as uncertain as the map is wide."""
+        """An empty row, or one of a new cluster, could be anywhere: it is as uncertain as the map is wide."""
         graph, (means, variances) = self.model.graph, self.moments
         spreads = torch.zeros_like(means[:, 0])
         if (known := self.points >= 0).any():
@@ -107,9 +110,10 @@ class RowBlock:
             distances, neighbours = self.predictor.nearest(self.batch.take(new), mean, count)
             by_row = distances - distances_to(graph.place_latents(mean), graph.anchors, neighbours)
             spreads[new] = self.predictor.map_spread(mean, variance, neighbours, by_row).double()
-        whole_map = float(self.model.visualization.embedding.detach().var(0).sum())
         lost = np.nan_to_num(self.new_cluster)
-        return np.sqrt((1 - lost) * _array(spreads) ** 2 + lost * whole_map)
+        if self.fitted.emptiness is not Emptiness.COUNTED:
+            lost[self.empty.cpu().numpy()] = 1
+        return np.sqrt((1 - lost) * _array(spreads) ** 2 + lost * _map_variance(self.fitted))
 
     def log_densities(self) -> Floats:
         bound = _array(self.predictor.bound(self.batch, *self.predictive_moments))
@@ -167,8 +171,9 @@ class PooledBlock:
 
 def in_blocks(pool: Pool, values: Matrix) -> Iterator[PooledBlock]:
     predictors = [Predictor(chain) for chain in pool.chains]
-    if count := _empty(values).sum():
-        warnings.warn(f"{count} rows have only missing cells, so their places mean nothing", stacklevel=2)
+    emptiness = pool.chains[0].emptiness
+    if count := emptiness.rows(values).sum():
+        warnings.warn(f"{emptiness.described(count)}, so their places mean nothing", stacklevel=2)
     return (
         PooledBlock([RowBlock(own.fitted, own, values[block]) for own in predictors], pool.lead)
         for block in _blocks(pool.chains[0], values.shape[0])
@@ -228,7 +233,12 @@ def impute(fitted: Fitted, values: Matrix) -> tuple[Matrix, Matrix]:
 
 def map_uncertainty(fitted: Fitted) -> Floats:
     predictor, blocks = Predictor(fitted), fitted.program.data.rows.split(4 * BLOCK)
-    return fitted.by_row(torch.cat([_spread_of_points(fitted, predictor, points) for points in blocks]))
+    spreads = fitted.by_row(torch.cat([_spread_of_points(fitted, predictor, points) for points in blocks]))
+    return np.where(fitted.counted, spreads, _map_variance(fitted) ** 0.5)
+
+
+def _map_variance(fitted: Fitted) -> float:
+    return float(fitted.program.model.visualization.embedding.detach().var(0).sum())
 
 
 def _spread_of_points(fitted: Fitted, predictor: Predictor, points: Tensor) -> Tensor:
@@ -252,10 +262,6 @@ def _column_moments(fitted: Fitted) -> tuple[Tensor, Tensor]:
 def _blocks(fitted: Fitted, count: int) -> list[slice]:
     size = min(BLOCK, max(64, BLOCK_CELLS // len(fitted.encoding.columns)))
     return list(gen_batches(count, size)) if count else []
-
-
-def _empty(values: Matrix) -> np.ndarray:
-    return np.zeros(values.shape[0], bool) if sparse.issparse(values) else np.isnan(values).all(1)
 
 
 def _array(tensor: Tensor) -> Floats:

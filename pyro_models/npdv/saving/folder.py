@@ -13,6 +13,7 @@ from torch import Tensor
 
 from pyro_models.errors import InputError
 from pyro_models.npdv.inference.schedule import Schedule
+from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.npdv.inputs.encoding import Encoding
 from pyro_models.npdv.inputs.far_groups import FarGroups
 from pyro_models.npdv.inputs.side import SideInputs
@@ -119,6 +120,7 @@ def to_tensors(fitted: Fitted) -> dict[str, Tensor]:
         "features": data.features,
         "latents": fitted.moments[0],
         "kernel_probe": _probe(fitted.program),
+        "emptiness": torch.tensor(int(fitted.emptiness)),
     }
 
 
@@ -141,7 +143,8 @@ def from_tensors(parts: Parts, tensors: Mapping[str, Tensor], device: torch.devi
     encoding = Encoding(**{name: value.numpy() for name, value in under("encoding.", tensors).items()})
     far = {name: value.numpy() for name, value in under("far_groups.", tensors).items()}
     rows = tensors["fingerprints"].numpy(), tensors["point_of"].numpy()
-    return Fitted(program.eval(), encoding, *rows, FarGroups(**far) if far else None, side)
+    emptiness = Emptiness(int(tensors.get("emptiness", Emptiness.COUNTED)))
+    return Fitted(program.eval(), encoding, *rows, FarGroups(**far) if far else None, side, emptiness)
 
 
 def _pool_tensors(pool: Pool) -> dict[str, Tensor]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from pyro_models.data.dataset import Dataset
-from pyro_models.data.features.keywords import PRIOR_WEIGHT
+from pyro_models.data.features.keywords import PHRASE_SHARE, PRIOR_WEIGHT
 from pyro_models.data.features.table_features import TableFeaturizer
 from pyro_models.reports.npdv.pictures import PicturedDataset
 from pyro_models.reports.npdv.tables import column_names
@@ -45,7 +45,8 @@ def _terms(data: Dataset) -> dict[str, Any] | None:
         return None
     present = sparse.csr_array(data.term_counts > 0)
     words = {"words": present.indices, "starts": present.indptr}
-    return {"vocabulary": list(data.vocabulary), "prior_weight": PRIOR_WEIGHT, **words}
+    constants = {"prior_weight": PRIOR_WEIGHT, "phrase_share": PHRASE_SHARE}
+    return {"vocabulary": list(data.vocabulary), **constants, **words}
 
 
 def _pictures(data: Dataset) -> np.ndarray | None:

@@ -44,7 +44,7 @@ def fit_notes(data: Dataset, model: NPDV) -> list[str]:
     """What was read, and what a reader of the clusters' sizes should know."""
     notes = list(data.notes)
     if empty := int(empty_rows(data).sum()):
-        notes.append(f"Rows with no usable word or cell: {empty:,}. Their cluster means nothing.")
+        notes.append(f"Rows with no usable word or cell: {empty:,}. They count in no cluster.")
     if copies := len(data) - len(model.model_.graph.neighbours):
         notes.append(f"Rows with the same features as an earlier one: {copies:,}. Weights leave them out.")
     if not model.fitted_.has_mixture:

@@ -75,13 +75,13 @@ def _level(data: Dataset, model: NPDV, resolution: float) -> dict[str, Any]:
     table = model.summary(resolution).drop(columns=["confused_with", "confusion"]).reset_index()
     keywords, shifts = tables.keywords(data, labels), tables.cluster_shifts(data, labels)
     typical = tables.typical_members(data, model, MEMBERS, labels)
-    usable, overlap = tables.distinct_rows(data, model), confusion(probabilities)
-    clusters, empty = table.to_dict("records"), tables.empty_rows(data)
+    usable, overlap = tables.distinct_rows(data, model), confusion(probabilities[model.fitted_.counted])
+    clusters, counted_empty = table.to_dict("records"), tables.empty_rows(data) & model.fitted_.counted
     for k, cluster in enumerate(clusters):
         members = np.flatnonzero((labels == k) & usable)
         confused = [j for j in np.argsort(-overlap[k]) if j != k and overlap[k, j] >= SMALLEST_CONFUSION]
         cluster |= {
-            "empty": int(empty[labels == k].sum()),
+            "empty": int(counted_empty[labels == k].sum()),
             "name": tables.name_texts([cluster.get("name")])[0] or tables.short_name(keywords[k]),
             "keywords": keywords[k],
             "features": [] if shifts is None else tables.distinctive_features(shifts[k], data),

@@ -10,6 +10,7 @@ from scipy import sparse
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.features.keywords import cluster_keywords
 from pyro_models.npdv import NPDV
+from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.reports.npdv.answers import described
 
 TYPICAL = 3
@@ -37,7 +38,8 @@ def points_table(
 
 def clusters_table(data: Dataset, model: NPDV) -> pd.DataFrame:
     """One row for each cluster of a fitted NPDV. Typical members are texts if those are short, else ids."""
-    table = pd.DataFrame({"cluster": range(model.n_clusters_), "size": np.bincount(model.labels_)})
+    sizes = np.bincount(model.labels_[model.fitted_.counted])
+    table = pd.DataFrame({"cluster": range(model.n_clusters_), "size": sizes})
     table["keywords"] = [", ".join(words) for words in keywords(data, model.labels_)]
     texts = data.texts
     shown = texts if texts and np.median(list(map(len, texts))) <= SHORT_TEXT else row_ids(data)
@@ -57,18 +59,17 @@ def name_texts(names: Iterable[object]) -> list[str]:
 def keywords(data: Dataset, labels: np.ndarray) -> list[list[str]]:
     """For each cluster: distinctive words of texts, distinctive named columns, or else nothing."""
     if data.term_counts is not None and data.vocabulary is not None:
-        return cluster_keywords(data.term_counts, data.vocabulary, labels, KEYWORDS)
+        found = cluster_keywords(data.term_counts, data.vocabulary, member_labels(data, labels), KEYWORDS)
+        return found + [[] for _ in range(len(found), labels.max() + 1)]
     if data.feature_names is None:
         return [[] for _ in range(labels.max() + 1)]
-    return [
-        list(map(described, distinctive_features(shifts, data))) for shifts in _shifts(data.features, labels)
-    ]
+    return [list(map(described, distinctive_features(shifts, data))) for shifts in _shifts(data, labels)]
 
 
 def cluster_shifts(data: Dataset, labels: np.ndarray) -> np.ndarray | None:
     """None for texts and pictures, whose single features mean nothing to a reader."""
     opaque = data.image_shape is not None or (data.texts is not None and data.feature_names is None)
-    return None if opaque else _shifts(data.features, labels)
+    return None if opaque else _shifts(data, labels)
 
 
 def distinctive_features(shifts: np.ndarray, data: Dataset) -> list[dict[str, Any]]:
@@ -112,22 +113,29 @@ def distinct_rows(data: Dataset, model: NPDV) -> np.ndarray:
     return np.asarray(first & ~empty_rows(data))
 
 
+def member_labels(data: Dataset, labels: np.ndarray) -> np.ndarray:
+    """`labels`, with -1 for the empty rows, which are members of no cluster."""
+    return np.where(empty_rows(data), -1, labels)
+
+
 def row_ids(data: Dataset) -> list[str]:
     return data.ids or [str(number) for number in range(len(data))]
 
 
 def empty_rows(data: Dataset) -> np.ndarray:
     """Texts with no usable word, and rows with only missing cells."""
-    empty = np.zeros(len(data), dtype=bool) if data.empty is None else data.empty
-    return empty if sparse.issparse(data.features) else empty | np.isnan(data.features).all(1)
+    if data.empty is None:
+        return Emptiness.of(data.features).rows(data.features)
+    return data.empty | Emptiness.MISSING.rows(data.features)
 
 
-def _shifts(features: Any, labels: np.ndarray) -> np.ndarray:
+def _shifts(data: Dataset, labels: np.ndarray) -> np.ndarray:
     """(clusters, columns): how many standard deviations each cluster's mean lies from the whole's."""
-    members = sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))))
+    features, counted = data.features, (~empty_rows(data)).astype(float)
+    members = sparse.csr_array((counted, (labels, np.arange(len(labels)))))
     if sparse.issparse(features):
         values = sparse.csr_array(features, dtype=np.float64)
-        counts = np.bincount(labels)[:, None] + np.zeros(values.shape[1])
+        counts = np.bincount(labels, counted)[:, None] + np.zeros(values.shape[1])
         sums, squares = (members @ values).toarray(), (members @ values.power(2)).toarray()
     else:
         values = np.nan_to_num(features - np.fmin.reduce(features, 0))

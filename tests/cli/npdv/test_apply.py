@@ -232,6 +232,18 @@ def test_the_embedder_is_saved_with_the_model(apply, stand_in, tmp_path):
     assert "gives other vectors" in apply(run, new, "--embedder", moved)
 
 
+def test_an_embedder_shows_progress_and_sees_no_footer(apply, stand_in, tmp_path, capsys):
+    footer = " This message is confidential and is meant for the named recipient only."
+    source = lines(tmp_path / "texts.txt", [text + footer * (n % 4 < 2) for n, text in enumerate(TEXTS)])
+    words = lines(tmp_path / "stop.txt", ["River", "court"])
+    run = fit(source, "--embedder", str(stand_in), "--stop-words", str(words))
+    assert "100 of 100 distinct texts" in capsys.readouterr().err
+    keywords = set(", ".join(pd.read_csv(run / "clusters.csv")["keywords"]).split(", "))
+    assert keywords == set(" ".join(TOPICS).split()) - {"river", "court"}
+    placed = apply(run, lines(tmp_path / "new.txt", [TOPICS[0], TOPICS[0] + footer]))
+    assert placed["x"][0] == placed["x"][1]
+
+
 def test_an_embedder_that_could_run_code_is_refused(stand_in, monkeypatch):
     (stand_in / "2_Dense").mkdir()
     (stand_in / "2_Dense/pytorch_model.bin").touch()

@@ -74,6 +74,7 @@ def test_brown_keeps_and_flags_sentences_with_no_usable_word(real_data, tmp_path
         (["--dataset", "digits", "--colour"], "--colour"),
         (["--dataset", "digits", "--limit", "0"], "--limit"),
         (["--dataset", "digits", "--limit", "2"], "at least 3"),
+        (["--dataset", "digits", "--stop-words", "words.txt"], "texts only"),
         (["--dataset", "digits", "--unit", "document"], "--unit"),
         (["--dataset", "digits", "--ignore-columns", "1"], "--ignore-columns applies only"),
         (["--dataset", "digits", "--prior", "flat"], "--prior must be one of"),

@@ -1,6 +1,7 @@
 import pytest
 
 from pyro_models.data.features.keywords import cluster_keywords
+from pyro_models.data.features.text_features import text_dataset
 from pyro_models.data.features.words import count_words
 from pyro_models.errors import InputError
 
@@ -28,6 +29,15 @@ def test_a_lone_cluster_is_named_by_its_commonest_words():
 
 def test_clusters_without_words_get_none():
     assert keywords(["atom", "", "star"], [0, 1, 3]) == [["atom"], [], [], ["star"]]
+
+
+def test_a_phrase_replaces_the_words_that_seldom_occur_without_it():
+    news = [f"It is in the New York Times, as is the {word} of it." for word in ["mayor", "vote"] * 10]
+    cards = ["It is a credit card, and so it was."] * 6 + ["Card, fee: it is what it is."] * 14
+    data = text_dataset("texts", news + cards)
+    found = cluster_keywords(data.term_counts, data.vocabulary, [0] * 20 + [1] * 20)
+    assert found == [["new york", "mayor", "vote"], ["card", "fee", "credit card"]]
+    assert "new york" not in data.feature_names
 
 
 def test_labels_of_another_length_are_refused():

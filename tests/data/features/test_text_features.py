@@ -8,8 +8,9 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from pyro_models.data.features.featurizers import restore_featurizer
+from pyro_models.data.features.stop_words import built_in
 from pyro_models.data.features.text_features import text_dataset
-from pyro_models.data.features.words import split_words, stop_words
+from pyro_models.data.features.words import split_words
 from pyro_models.errors import InputError
 
 NOTES = [
@@ -38,9 +39,11 @@ FEW_TEXTS = topical_texts(np.arange(400) % 4, words_per_topic=500, length=30)
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("We didn't win; they WON in 1961.", ["win", "they", "won"]),
-        ("see https://example.org/page or ann@example.org today", ["see", "today"]),
-        ('<span class="big">caf&eacute;</span> if one < two', ["café", "one", "two"]),
+        ("We didn't win; they WON in 1961.", ["we", "win", "they", "won", "in"]),
+        ("A PC with X11, 3D and B-52s, 19th of 1960s", ["pc", "with", "x11", "3d", "and", "of"]),
+        ("Größe: PC, 3D на 12", ["größe", "pc", "3d"]),
+        ("see https://example.org/page or ann@example.org today", ["see", "or", "today"]),
+        ('<span class="big">caf&eacute;</span> if one < two', ["café", "if", "one", "two"]),
         ("Größe cafe\u0301 ﬁnal", ["größe", "café", "final"]),
         ("Привет, мир", ["привет", "мир"]),
         ("हिन्दी भाषा", ["हिन्दी", "भाषा"]),
@@ -56,7 +59,7 @@ def test_words_in_any_script(text, words):
 
 
 def test_tfidf_equals_scikit_learns():
-    reference = TfidfVectorizer(sublinear_tf=True, token_pattern="[a-z]{3,}", stop_words=list(stop_words()))
+    reference = TfidfVectorizer(sublinear_tf=True, token_pattern="[a-z]{2,}", stop_words=list(built_in()))
     expected = reference.fit_transform(NOTES).toarray()
     data = text_dataset("notes", NOTES)
     assert data.feature_names == list(reference.get_feature_names_out())

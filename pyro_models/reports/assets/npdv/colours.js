@@ -27,7 +27,11 @@ function colouring(fit, name, actions) {
     case "spread":
       return upToTheHighest(fit, fit.spread, "Standard deviation of the position");
     default:
-      return { colours: fit.colours, numberOf: (row) => fit.clusterOf(row), legend: [] };
+      return {
+        colours: [...fit.colours, MUTED],
+        numberOf: (row) => (fit.isMember(row) ? fit.clusterOf(row) : fit.colours.length),
+        legend: [],
+      };
   }
 }
 

@@ -27,7 +27,34 @@ function keywordsOf(fit, rows) {
     if (score > 0) scored.push({ word: vocabulary[k], score, distinctive: alone || odds > Math.LN2 });
   });
   scored.sort((a, b) => b.distinctive - a.distinctive || b.score - a.score);
-  return scored.slice(0, STANDING_OUT).map(({ word }) => word);
+  const phrases = standingPhrases(fit, inside);
+  const listed = [];
+  for (const { word } of scored) {
+    const term = phrases.get(word)?.phrase ?? word;
+    if (!listed.some((other) => other === term || overlap(other, term))) listed.push(term);
+    if (listed.length === STANDING_OUT) break;
+  }
+  return listed;
+}
+
+/** For each word that seldom occurs without a phrase, the commonest such phrase. */
+function standingPhrases(fit, inside) {
+  const { vocabulary, phrase_share: share } = fit.terms;
+  const numbers = (fit.termNumbers ??= new Map(vocabulary.map((term, k) => [term, k])));
+  const phrases = new Map();
+  vocabulary.forEach((phrase, k) => {
+    if (inside[k] < 2 || !phrase.includes(" ")) return;
+    for (const word of phrase.split(" ")) {
+      const least = Math.max(share * inside[numbers.get(word)], phrases.get(word)?.count ?? 0);
+      if (inside[k] > least) phrases.set(word, { phrase, count: inside[k] });
+    }
+  });
+  return phrases;
+}
+
+function overlap(...terms) {
+  const [a, b] = terms.map((term) => term.split(" "));
+  return a.length > 1 && b.length > 1 && (a[0] === b[1] || a[1] === b[0]);
 }
 
 /** The mean over `rows` of each column, or of a function of it. Missing cells are left out. */

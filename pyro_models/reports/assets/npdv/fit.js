@@ -14,7 +14,7 @@ class Fit {
     this.level = this.levels[index];
     this.clusters = this.level.clusters;
     this.members = this.clusters.map(() => []);
-    for (const row of this.rows) this.members[this.clusterOf(row)].push(row);
+    for (const row of this.rows) if (this.isMember(row)) this.members[this.clusterOf(row)].push(row);
     this.colours = this.inheritedColours();
   }
 
@@ -29,6 +29,11 @@ class Fit {
       taken.add(parent);
       return this.palette[number % this.palette.length];
     });
+  }
+
+  /** Empty rows are in no cluster, unless the model is one that counted them. */
+  isMember(row) {
+    return !this.empty[row] || this.clusters[this.clusterOf(row)].empty > 0;
   }
 
   clusterOf(row, level = this.level) {

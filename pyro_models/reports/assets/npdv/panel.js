@@ -90,7 +90,7 @@ class Panel {
       fit.texts && element("p.text.full", {}, fit.texts[row]),
       fit.pixels && picture(fit, [row], "large"),
       fit.empty[row] > 0 &&
-        element("p.hint", {}, "This row has no usable word or cell, so its place means nothing."),
+        element("p.hint", {}, "This row has no usable word or cell, so it is no evidence for any cluster."),
       listing([
         ["Label", fit.labelOf(row)],
         ["Assignment entropy", entropyOf(fit, row)],
@@ -136,7 +136,8 @@ class Panel {
     const head = this.head(title, rows, "selection");
     const count = element("p.aside", { id: "count" }, counted(rows.length, "point"));
     if (!rows.length) return this.show("rows", head, count);
-    const shares = tally(rows, (row) => fit.clusterOf(row)).map(([k, size]) => [k, size / rows.length]);
+    const members = rows.filter((row) => fit.isMember(row));
+    const shares = tally(members, (row) => fit.clusterOf(row)).map(([k, size]) => [k, size / rows.length]);
     this.show(
       "rows",
       head,
