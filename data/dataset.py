@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -84,11 +84,10 @@ class Dataset:
 
     def sample(self, limit: int | None, seed: int = 0) -> "Dataset":
         """At most `limit` rows, drawn at random and kept in order. Their ids say which they are."""
-        if limit is not None and (not isinstance(limit, Integral) or limit < 1):
-            raise InputError(f"limit must be a whole number of at least 1, not {limit!r}")
+        check_limit(limit)
         if limit is None or limit >= len(self):
             return self
-        rows = np.sort(np.random.default_rng(seed).choice(len(self), limit, replace=False))
+        rows = _drawn_rows(len(self), limit, seed)
         return replace(
             self,
             features=self.features[rows],
@@ -101,6 +100,26 @@ class Dataset:
             term_counts=None if self.term_counts is None else self.term_counts[rows],
             notes=[*self.notes, f"Kept a random {limit:,} of the {len(self):,} rows."],
         )
+
+
+@dataclass(frozen=True, eq=False)
+class PicturedDataset(Dataset):
+    """pictures: (N, H, W, 3), a thumbnail of the picture that each row describes."""
+
+    pictures: NDArray[np.uint8] = field(kw_only=True)
+
+    def sample(self, limit: int | None, seed: int = 0) -> "PicturedDataset":
+        kept = cast("PicturedDataset", super().sample(limit, seed))
+        return replace(kept, pictures=self.pictures[_drawn_rows(len(self), len(kept), seed)])
+
+
+def check_limit(limit: int | None) -> None:
+    if limit is not None and (not isinstance(limit, Integral) or limit < 1):
+        raise InputError(f"limit must be a whole number of at least 1, not {limit!r}")
+
+
+def _drawn_rows(count: int, limit: int, seed: int) -> NDArray[np.intp]:
+    return np.sort(np.random.default_rng(seed).choice(count, limit, replace=False))
 
 
 def as_strings(values: Iterable[object]) -> list[str]:

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 IMPORT_NAMES = {"pillow": "PIL", "pyro-ppl": "pyro", "scikit-learn": "sklearn"}
 READ_AS_FILES = {"plotly"}  # The reports embed its JavaScript.
-USERS_EXTRAS = ("anndata", "arviz", "embedder")
+USERS_EXTRAS = ("anndata", "arviz", "embedder", "vision")
 
 
 def imported(path):

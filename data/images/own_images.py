@@ -12,13 +12,12 @@ from pyro_models.data.images.arrays import ArrayImages, PixelFormat
 from pyro_models.data.images.image_set import ImageSet, shrunk
 from pyro_models.data.images.npz import NpzFile
 from pyro_models.data.images.official import load_dsprites
-from pyro_models.data.images.pictures import decode_all, picture_files
+from pyro_models.data.images.pictures import decode_all, picture_files, warn_if_dark
 from pyro_models.errors import InputError
 from pyro_models.runtime.options import check_whole
 
 MAX_BYTES = 4 * 2**30
 """The most pixel data held in memory. An .npy file is memory-mapped and has no limit."""
-DARK = 32
 
 
 def read_images(path: str | os.PathLike[str], side: int = 64) -> ImageSet:
@@ -74,9 +73,7 @@ def _read_pictures(path: Path, side: int) -> ArrayImages:
     for row in reversed(pixels):
         resized = Image.fromarray(pictures.pop()).resize((width, height), Image.Resampling.BILINEAR)
         row[:] = np.atleast_3d(np.asarray(resized.convert("RGB" if colour else "L")))
-    if (brightest := pixels.max()) < DARK:
-        message = f"the brightest pixel is {brightest / 255:.0%} of white, so few grey levels are left"
-        warnings.warn(f"{message}; scale 12-bit pictures to 16 bits, or to floats in [0, 1]", stacklevel=3)
+    warn_if_dark(pixels)
     images = ArrayImages(pixels, f"pictures in {path}", like=PixelFormat("uint8", 255, 3), scan=False)
     images.names, images.skipped = names, skipped
     return images

@@ -5,12 +5,13 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from pyro_models.data.images.arrays import BACKDROP
@@ -20,6 +21,8 @@ from pyro_models.runtime.names import printable
 # Pillow would hand PostScript to an interpreter, so the formats are listed.
 FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
+SYSTEM_FILES = ("__MACOSX", "Thumbs.db", "desktop.ini")
+DARK, UTF8_NAME = 32, 0x800
 
 
 class PictureFile(NamedTuple):
@@ -29,14 +32,17 @@ class PictureFile(NamedTuple):
 
 @contextmanager
 def picture_files(path: Path) -> Iterator[list[PictureFile]]:
-    """Every file in a folder or zip, at any depth and sorted by name, except hidden ones."""
+    """Every file in a folder or zip, at any depth and sorted by name, except hidden ones; or one picture."""
     if path.is_dir():
         files = [(p.relative_to(path).as_posix(), p) for p in _walk(path)]
         yield _visible([PictureFile(printable(name), partial(_open, p)) for name, p in files])
         return
+    if path.suffix.lower() != ".zip":
+        yield [PictureFile(printable(path.name), partial(_open, path))]
+        return
     with open_zip(path) as archive:
-        members = [info for info in archive.infolist() if not info.is_dir()]
-        yield _visible([PictureFile(info.filename, partial(archive.open, info)) for info in members])
+        members = [PictureFile(_name(info), partial(archive.open, info)) for info in archive.infolist()]
+        yield _visible([member for member in members if not member.name.endswith("/")])
 
 
 def open_zip(path: Path) -> zipfile.ZipFile:
@@ -50,20 +56,36 @@ def decode_all(files: Sequence[PictureFile], skipped: list[str]) -> Iterator[tup
     """Yield each readable picture upright, as 8-bit grey or RGB. Name the rest, and add to `skipped`."""
     for file in files:
         try:
-            with file.open() as stream, warnings.catch_warnings():
-                warnings.simplefilter("error", Image.DecompressionBombWarning)
-                opened = Image.open(stream, formats=FORMATS)
-                frames = getattr(opened, "n_frames", 1)
-                picture = _flatten(ImageOps.exif_transpose(opened))
-        except Exception as error:  # Pillow's decoders raise nearly every kind on damaged files
-            unknown = isinstance(error, UnidentifiedImageError)
-            reason = f"not a picture in a known format ({', '.join(FORMATS)})" if unknown else error
-            warnings.warn(f"skipped {file.name}: {reason}", stacklevel=2)
+            yield file.name, decode(file)
+        except InputError as error:
+            warnings.warn(f"skipped {file.name}: {error}", stacklevel=2)
             skipped.append(file.name)
-            continue
-        if frames > 1:
-            warnings.warn(f"{file.name} has {frames} frames; only the first is used", stacklevel=2)
-        yield file.name, picture
+
+
+def decode(file: PictureFile, side: int | None = None) -> Image.Image:
+    """The picture upright, as 8-bit grey or RGB, and shrunk until its shorter side is at most `side`."""
+    try:
+        with file.open() as stream, warnings.catch_warnings():
+            warnings.simplefilter("error", Image.DecompressionBombWarning)
+            opened = Image.open(stream, formats=FORMATS)
+            # A phone's JPEG may carry a preview or a depth map as a further frame.
+            frames = 1 if opened.format == "MPO" else getattr(opened, "n_frames", 1)
+            if side:
+                opened.draft(None, (side, side))  # A JPEG is then decoded at a fraction of its size.
+            picture = _flatten(ImageOps.exif_transpose(opened))
+    except UnidentifiedImageError:
+        raise InputError(f"not a picture in a known format ({', '.join(FORMATS)})") from None
+    except Exception as error:  # Pillow's decoders raise nearly every kind on damaged files
+        raise InputError(str(error)) from None
+    if frames > 1:
+        warnings.warn(f"{file.name} has {frames} frames; only the first is used", stacklevel=2)
+    return ImageOps.cover(picture, (side, side)) if side and min(picture.size) > side else picture
+
+
+def warn_if_dark(pixels: NDArray[np.uint8]) -> None:
+    if (brightest := pixels.max()) < DARK:
+        message = f"the brightest pixel is {brightest / 255:.0%} of white, so few grey levels are left"
+        warnings.warn(f"{message}; scale 12-bit pictures to 16 bits, or to floats in [0, 1]", stacklevel=4)
 
 
 def _flatten(picture: Image.Image) -> Image.Image:
@@ -78,6 +100,15 @@ def _flatten(picture: Image.Image) -> Image.Image:
         backdrop = Image.new("RGBA", picture.size, (round(255 * BACKDROP),) * 3)
         picture = Image.alpha_composite(backdrop, picture.convert("RGBA"))
     return picture.convert("L" if picture.mode in ("1", "L") else "RGB")
+
+
+def _name(member: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 without marking it so, and some Windows programs write backslashes."""
+    name = member.filename
+    if not member.flag_bits & UTF8_NAME:
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/")
 
 
 def _walk(folder: Path) -> Iterator[Path]:
@@ -103,6 +134,6 @@ def _open(path: Path) -> IO[bytes]:
 def _visible(files: list[PictureFile]) -> list[PictureFile]:
     def hidden(name: str) -> bool:
         parts = PurePosixPath(name).parts
-        return any(part[0] == "." or part in ("__MACOSX", "Thumbs.db", "desktop.ini") for part in parts)
+        return any((part[0] == "." and part != "..") or part in SYSTEM_FILES for part in parts)
 
     return sorted((file for file in files if not hidden(file.name)), key=lambda file: file.name)

@@ -21,6 +21,7 @@ from pyro_models.data.readers.formats.excel import read_excel
 from pyro_models.data.readers.formats.h5ad import read_cells
 from pyro_models.data.readers.formats.markup import MARKED_UP
 from pyro_models.data.readers.formats.parquet import parquet_parts, read_parquet
+from pyro_models.data.readers.formats.pictures import read_pictures, wants_pictures
 from pyro_models.data.readers.formats.records import read_records
 from pyro_models.data.readers.request import Request, name_key
 from pyro_models.data.readers.tables.table import Table
@@ -53,7 +54,7 @@ def read_input(
     ignore_rows: Sequence[int] = (),
     keep_rows: Sequence[int] = (),
 ) -> Dataset:
-    """Read a table, an array, a text file or a folder of documents, as `npdv fit --input` does.
+    """Read a table, an array, a text file, or a folder of documents or pictures, as `npdv fit --input` does.
 
     A column is given by its name in any case, or by its position from 1.
 
@@ -95,6 +96,9 @@ def read_input(
         Path(path).expanduser(), text, label, featurizer, chosen, ignored, codes, sheet, side, *how, stop_words
     )
     try:
+        if wants_pictures(request):
+            request.refuse(["encoding", "stop_words"], "a collection of pictures")
+            return read_pictures(request, limit, seed)
         reader = _reader(request.path)
         if sheet is not None and reader is not read_excel:
             raise InputError("it is not a workbook, so it has no --sheet")

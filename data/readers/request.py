@@ -46,7 +46,7 @@ class Request:
         names = [name for name in names if name and not name.isdecimal()]  # A number may be a position.
         if isinstance(self.featurizer, TextFeaturizer | Embedder):
             names.append(self.featurizer.column)
-        elif self.featurizer is not None:
+        elif isinstance(self.featurizer, TableFeaturizer):
             names += self.featurizer.columns or []
         return {name_key(name) for name in names if name}
 
@@ -63,12 +63,12 @@ class Request:
         ]
 
     def text_featurizer(self) -> TextFeaturizer | Embedder | None:
-        if isinstance(self.featurizer, TableFeaturizer):
+        if not isinstance(self.featurizer, TextFeaturizer | Embedder | None):
             raise InputError("this is read as text, but the model was fitted to numbers")
         return self.featurizer
 
     def table_featurizer(self) -> TableFeaturizer | None:
-        if isinstance(self.featurizer, TextFeaturizer | Embedder):
+        if not isinstance(self.featurizer, TableFeaturizer | None):
             raise InputError("this holds numbers, but the model was fitted to text")
         return self.featurizer
 

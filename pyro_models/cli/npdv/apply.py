@@ -18,6 +18,7 @@ from pyro_models.cli.output_folder import Output
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.features.embedder import Embedder
 from pyro_models.data.features.featurizers import Featurizer
+from pyro_models.data.features.picture_embedder import PictureEmbedder
 from pyro_models.data.features.table_features import TableFeaturizer
 from pyro_models.data.readers import read_input
 from pyro_models.errors import InputError
@@ -33,7 +34,9 @@ def apply(args: argparse.Namespace) -> None:
     model = load_model(args.model, args)
     featurizer = _featurizer(model, args)
     if args.imputed and not isinstance(featurizer, TableFeaturizer):
-        raise InputError("--imputed fills the cells of a table, and this model was fitted to text")
+        raise InputError(
+            "--imputed fills the cells of a table, and this model was fitted to text or pictures"
+        )
     data = read_input(args.input, **table_options(args), featurizer=featurizer)
     say_what_was_read(data)
     data = replace(data, features=dense_if_gappy(data.features))
@@ -83,7 +86,7 @@ def _check_outputs(args: argparse.Namespace) -> None:
 def _featurizer(model: NPDV, args: argparse.Namespace) -> Featurizer:
     """The fit's featurizer. A model saved from Python has none, so its columns are not scaled."""
     featurizer = load_featurizer(args.model)
-    if isinstance(featurizer, Embedder):
+    if isinstance(featurizer, Embedder | PictureEmbedder):
         return replace(
             featurizer,
             name=args.embedder or featurizer.name,

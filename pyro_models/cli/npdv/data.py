@@ -8,6 +8,7 @@ import numpy as np
 
 from pyro_models.cli.command import say
 from pyro_models.cli.npdv.options import DATASETS, SIDE_OPTIONS, table_options
+from pyro_models.cli.npdv.pictures import picture_featurizer
 from pyro_models.data import numeric_sets
 from pyro_models.data.corpora import loaders
 from pyro_models.data.dataset import Dataset
@@ -40,15 +41,17 @@ def read_data(args: argparse.Namespace) -> Dataset:
     if options and not args.input:
         flag = next(iter(options)).replace("_", "-")
         raise InputError(f"--{flag} applies only to a table given with --input")
+    pictures = picture_featurizer(args)
     if args.input:
-        data = read_input(args.input, **options, stop_words=args.stop_words, limit=args.limit, seed=args.seed)
+        options |= {"stop_words": args.stop_words, "featurizer": pictures}
+        data = read_input(args.input, **options, limit=args.limit, seed=args.seed)
     elif args.corpus == "brown":
         data = _read_brown(args, group_column)
     elif args.corpus:
         data = loaders.load_20newsgroups(args.limit, args.seed, stop_words=args.stop_words)
     else:
         data = getattr(numeric_sets, f"load_{args.dataset.replace('-', '_')}")(args.limit, args.seed)
-    if args.embedder:
+    if args.embedder and not pictures:
         data = embed_texts(data, args.embedder, str(resolve_device(args.device)), verbose=True)
     say_what_was_read(data)
     return replace(data, features=dense_if_gappy(data.features))

@@ -33,6 +33,7 @@ from pyro_models.reports.npdv.page import write_fit_page
 from pyro_models.reports.npdv.pictures import PicturedDataset
 from pyro_models.reports.npdv.scores import fit_scores
 from pyro_models.reports.npdv.tables import cluster_names, clusters_table, member_labels, points_table
+from pyro_models.reports.npdv.typical_pictures import TYPICAL_FILE, typical_figure
 from pyro_models.reports.packing import FINDINGS_FILE
 from pyro_models.reports.spreadsheets import write_csv
 from pyro_models.runtime.devices import resolve_device
@@ -41,6 +42,7 @@ from pyro_models.runtime.names import escape_controls, for_terminal, printable
 
 RESULTS = (
     *("points.csv", "clusters.csv", "metrics.json", "map.png", "report.html", FINDINGS_FILE),
+    TYPICAL_FILE,
     *("model/model.json", "model/featurizer.txt", "model/featurizer/model.json"),
 )
 GROUPS_TABLE = "groups.csv"
@@ -147,6 +149,8 @@ def write_results(
         members = member_labels(data, model.labels_)
         figure = map_figure(model.embedding_, members, cluster_names(clusters), title, pictures)
         figure.savefig(folder / "map.png")
+        if isinstance(data, PicturedDataset):
+            typical_figure(data, model, cluster_names(clusters)).savefig(folder / TYPICAL_FILE)
     found = findings(data, model)
     write_findings(folder / FINDINGS_FILE, found)
     write_fit_page(folder / "report.html", data, model, scores, found)

@@ -9,11 +9,12 @@ import torch
 from pyro_models.cli.npdv.options import table_options
 from pyro_models.cli.output_folder import model_folder
 from pyro_models.cli.protovae.choices import DATASETS, choose_images
+from pyro_models.data.dataset import PicturedDataset
+from pyro_models.data.images.collection import folder_labels
 from pyro_models.data.images.image_set import conform, shrunk
 from pyro_models.errors import InputError
 from pyro_models.protovae import ProtoVAE
 from pyro_models.protovae.evaluation import ACTIVE_KL
-from pyro_models.reports.npdv.pictures import PicturedDataset
 
 DEFAULT_ROWS, THUMBNAIL = 10_000, 32
 
@@ -24,6 +25,8 @@ def read_latents(args: argparse.Namespace) -> PicturedDataset:
         raise InputError(f"--protovae needs images: --input, or a --dataset of {', '.join(DATASETS)}")
     if args.embedder or args.unit or table_options(args):
         raise InputError("--protovae reads images, so it goes with no option for texts or columns")
+    if args.pictures and not args.input:
+        raise InputError("--pictures applies only to a folder given with --input")
     model = ProtoVAE.load(model_folder(args.protovae), args.device)
     vae, images = model.networks_, choose_images(args, model.image_size)
 
@@ -45,6 +48,7 @@ def read_latents(args: argparse.Namespace) -> PicturedDataset:
         args.dataset or args.input.absolute().stem,
         torch.cat(codes).numpy()[:, used],
         ids=[names[row] if names else str(row) for row in rows],
+        labels=folder_labels([names[row] for row in rows]) if names else None,
         feature_names=[f"z{k}" for k in used],
         notes=[
             f"Encoded {count:,} of {len(images):,} images ({images.description}), "

@@ -27,9 +27,8 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help=f"{', '.join(DATASETS)}; with --protovae, one of that command's image sets",
     )
-    source.add_argument(
-        "--input", type=Path, metavar="PATH", help="a table, array, text file or folder of documents"
-    )
+    about = "a table, array, text file, folder of documents, or folder or zip of pictures"
+    source.add_argument("--input", type=Path, metavar="PATH", help=about)
     group.add_argument(
         "--unit", choices=["sentence", "paragraph", "document"], help="of Brown; default: sentence"
     )
@@ -39,15 +38,11 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
         "--ignore-columns": "leave these columns out",
     }.items():
         group.add_argument(flag, nargs="+", action="extend", metavar="C", help=about)
-    group.add_argument(
-        "--stop-words",
-        type=Path,
-        metavar="FILE",
-        help="words to leave out of texts, besides the built-in ones",
-    )
-    group.add_argument(
-        "--embedder", metavar="NAME", help="a sentence-transformers model for the texts, or its folder"
-    )
+    about = "words to leave out of texts, besides the built-in ones"
+    group.add_argument("--stop-words", type=Path, metavar="FILE", help=about)
+    about = "a sentence-transformers model for texts or a vision model for pictures, or its folder"
+    group.add_argument("--embedder", metavar="NAME", help=about)
+    group.add_argument("--pictures", action="store_true", help="map a folder's pictures, and not its texts")
     group.add_argument(
         "--protovae",
         type=Path,

@@ -1,22 +1,13 @@
-"""Thumbnails on the map, for rows that are the latent codes of images."""
-
-from dataclasses import dataclass, field
+"""Thumbnails on the map, for rows that describe pictures."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from numpy.typing import NDArray
 
-from pyro_models.data.dataset import Dataset
+from pyro_models.data.dataset import PicturedDataset as PicturedDataset  # Released under this module.
 
 ACROSS, SIDE_IN_POINTS = 18, 26
-
-
-@dataclass(frozen=True, eq=False)
-class PicturedDataset(Dataset):
-    """pictures: (N, H, W, 3), the image whose code each row is."""
-
-    pictures: NDArray[np.uint8] = field(kw_only=True)
 
 
 def spread_out(points: np.ndarray, across: int = ACROSS) -> list[int]:

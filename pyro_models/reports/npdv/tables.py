@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from pyro_models.data.dataset import Dataset
+from pyro_models.data.features.featurizers import PictureFeaturizer
 from pyro_models.data.features.keywords import cluster_keywords
 from pyro_models.npdv import NPDV
 from pyro_models.npdv.inputs.emptiness import Emptiness
@@ -69,6 +70,7 @@ def keywords(data: Dataset, labels: np.ndarray) -> list[list[str]]:
 def cluster_shifts(data: Dataset, labels: np.ndarray) -> np.ndarray | None:
     """None for texts and pictures, whose single features mean nothing to a reader."""
     opaque = data.image_shape is not None or (data.texts is not None and data.feature_names is None)
+    opaque |= isinstance(data.featurizer, PictureFeaturizer)
     return None if opaque else _shifts(data, labels)
 
 

@@ -27,9 +27,19 @@ def test_each_picture_is_drawn_at_its_own_point():
 
 def test_the_page_shows_a_rows_picture_in_colour(visit, quick_fit, tmp_path):
     data = PicturedDataset("codes", POINTS, ids=[f"row{k}." for k in range(60)], pictures=PICTURES)
-    write_report(tmp_path / "report.html", data, quick_fit(POINTS, schedule=Schedule(warm_up=3, rounds=0)))
+    model = quick_fit(POINTS, schedule=Schedule(warm_up=3, rounds=0))
+    write_report(tmp_path / "report.html", data, model)
     with visit(tmp_path / "report.html", webgl=False) as opened:
         opened.search("row7.")
+        opened.settle()
+        painted = """() => {
+            const {data} = thumbnails.getContext("2d").getImageData(0, 0, thumbnails.width, thumbnails.height);
+            const opaque = [...Array(data.length / 4).keys()].filter((k) => data[4 * k + 3] === 255);
+            return opaque.map((k) => [k % thumbnails.width, Math.floor(k / thumbnails.width)]);
+        }"""
+        box, covered = opened.page.locator("#stage").bounding_box(), np.array(opened.page.evaluate(painted))
+        centre = covered.mean(0) + np.array([box["x"], box["y"]])
+        np.testing.assert_allclose(centre, opened.on_screen(model.embedding_[7]), atol=2)
         opened.page.click("#panel .member")
         read = "canvas => [...canvas.getContext('2d').getImageData(0, 0, 6, 4).data]"
         shown = np.reshape(opened.page.locator("#panel canvas.large").evaluate(read), (4, 6, 4))

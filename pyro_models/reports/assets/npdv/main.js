@@ -15,7 +15,11 @@ class Explorer {
       search: (query) => this.search((byId("search").value = query)),
       clear: () => this.setFocus(null),
     };
-    this.map = new PointMap(byId("map"), fit, () => this.overlay.follow());
+    this.map = new PointMap(byId("map"), fit, () => {
+      this.overlay.follow();
+      this.map.thumbnails.draw();
+    });
+    this.map.thumbnails = new Thumbnails(byId("thumbnails"), this.map, fit);
     this.overlay = new Overlay(this.map, fit, this.actions);
     this.panel = new Panel(byId("panel"), fit, this.actions);
     wireGestures(byId("stage"), this.map, {
@@ -53,6 +57,12 @@ class Explorer {
     byId("show-names").onclick = ({ target }) => {
       target.ariaPressed = toggled(target);
       byId("names").style.visibility = target.ariaPressed === "true" ? "" : "hidden";
+    };
+    byId("show-pictures").hidden = byId("thumbnails").hidden = !hasThumbnails(fit);
+    byId("show-pictures").onclick = ({ target }) => {
+      target.ariaPressed = toggled(target);
+      byId("thumbnails").hidden = target.ariaPressed !== "true";
+      this.redraw();
     };
     byId("reset").onclick = () => map.show(map.home());
     byId("levels").hidden = fit.levels.length === 1;
@@ -123,6 +133,7 @@ class Explorer {
     byId("legend").hidden = !scheme.legend.length;
     byId("names").classList.toggle("neutral", byId("colour").value !== "cluster" || Boolean(this.focus));
     this.map.paint(scheme, this.focus?.rows);
+    this.map.thumbnails.paint(scheme, this.focus?.rows);
   }
 }
 

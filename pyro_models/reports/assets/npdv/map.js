@@ -60,6 +60,8 @@ class PointMap {
 
   /** The row at a pixel, or null. Rows in focus come first, since they are drawn on top. */
   rowAt([left, top]) {
+    const pictured = this.thumbnails?.rowAt([left, top]);
+    if (pictured !== undefined) return pictured;
     const { x, y, scale } = this.view;
     const [atX, atY] = [x + (left - this.size[0] / 2) / scale, y - (top - this.size[1] / 2) / scale];
     let [best, least] = [null, (REACH_PIXELS / scale) ** 2];

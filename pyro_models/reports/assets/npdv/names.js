@@ -27,7 +27,7 @@ class Overlay {
         "button.name",
         { style: `--colour: ${fit.colours[cluster]}`, onclick: () => this.actions.cluster(cluster) },
         `${cluster} ${name}`.trim(),
-        fit.pixels && picture(fit, fit.members[cluster], "small"),
+        clusterPicture(fit, cluster, "small"),
       ),
     );
     byId("names").replaceChildren(...nodes);

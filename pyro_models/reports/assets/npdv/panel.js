@@ -112,7 +112,7 @@ class Panel {
     this.show(
       "cluster",
       [dot(fit.colours[k]), ...this.head(`Cluster ${k}`, rows, `cluster-${k}`)],
-      fit.pixels && picture(fit, rows, "large"),
+      clusterPicture(fit, k, "large"),
       fit.terms && keywordChips(cluster.keywords, actions),
       listing([
         ["Size", counted(cluster.size, "point")],
@@ -142,7 +142,7 @@ class Panel {
       "rows",
       head,
       count,
-      fit.pixels && picture(fit, rows, "large"),
+      fit.pixels && !hasThumbnails(fit) && picture(fit, rows, "large"),
       fit.terms && section("Keywords", keywordChips(keywordsOf(fit, rows), actions)),
       fit.features && section("Distinguishing features", featureLines(featuresOf(fit, rows))),
       this.columnsNote(),

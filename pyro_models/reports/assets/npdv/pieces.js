@@ -55,7 +55,7 @@ function clusterLine(fit, k, actions, ...figures) {
     { onclick: () => actions.cluster(k), title: fit.clusters[k].keywords.join(", ") },
     dot(fit.colours[k]),
     element("b", {}, `${k}`),
-    fit.pixels && picture(fit, fit.members[k], "small"),
+    clusterPicture(fit, k, "small"),
     words(clusterWords(fit, k)),
     figures,
   );
