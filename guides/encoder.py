@@ -21,7 +21,7 @@ class EncoderGuide(LatentGuide):
     """An amortised Gaussian guide: one network for all rows.
 
     q(x_n) = N(P y_n + m(y_n), diag(s(y_n)^2)), where m and s share `hidden` units. P is the fixed projection
-    on the principal components, and m starts at zero.
+    on the principal components, and m starts at zero. Any covariates are further columns of y_n.
 
     Args:
         hidden: The width of the one hidden layer.
@@ -37,6 +37,11 @@ class EncoderGuide(LatentGuide):
     def setup(self, start: Start) -> None:
         features, latents = start.features, start.latents
         axes = features.T @ latents
+        if (covariates := start.covariates) is not None:
+            # The projected features hold the covariates' effect, which the first latents are without.
+            design = torch.cat([covariates, latents], 1).double()
+            slopes = torch.linalg.pinv(design.T @ design, rtol=1e-6) @ design.T @ (features @ axes).double()
+            features, axes = _inputs(start), torch.cat([axes, -slopes[: covariates.shape[1]].to(axes)])
         self.register_buffer("projection", axes * latents.std(0) / (features @ axes).std(0).clamp(min=1e-12))
         columns, dims = axes.shape
         self.inner = nn.Parameter(axes.new_empty(columns, self.hidden).normal_(0, math.sqrt(columns) / GAIN))
@@ -45,11 +50,16 @@ class EncoderGuide(LatentGuide):
         self.outer_bias = nn.Parameter(axes.new_zeros(2 * dims))
 
     def forward(self, batch: Batch) -> Distribution:
-        hidden = gelu(_layer(batch.features, self.inner, self.inner_bias))
+        inputs = _inputs(batch)
+        hidden = gelu(_layer(inputs, self.inner, self.inner_bias))
         shift, raw_scale = _layer(hidden, self.outer, self.outer_bias).chunk(2, -1)
         # The sigmoid keeps q(x) no wider than the latents' own spread.
         scale = torch.sigmoid(LR_MULTIPLIER * raw_scale + math.log(START_STD)) + 1e-4
-        return dist.Independent(dist.Normal(batch.features @ self.projection + shift, scale), 1)
+        return dist.Independent(dist.Normal(inputs @ self.projection + shift, scale), 1)
+
+
+def _inputs(rows: Start | Batch) -> Tensor:
+    return rows.features if rows.covariates is None else torch.cat([rows.features, rows.covariates], 1)
 
 
 def _layer(inputs: Tensor, weights: Tensor, bias: Tensor) -> Tensor:

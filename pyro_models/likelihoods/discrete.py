@@ -1,21 +1,26 @@
 """Binary observations and counts. Each column's `offset` is fixed at its mean, on the link's scale."""
 
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 import pyro.distributions as dist
 import torch
 from scipy import sparse
 from torch import Tensor, nn
+from torch.distributions import kl_divergence
 from torch.nn.functional import softplus
 
 from pyro_models.errors import InputError
 from pyro_models.likelihoods.non_gaussian import NonGaussianLikelihood
+from pyro_models.likelihoods.size_factor import SizeFactor, at_equal_depth
 from pyro_models.runtime.parts import Start
 
 MAX_COUNT = 2**24
 """float32 holds every whole number up to here."""
 MAX_LOG_RATE = 30.0
+SIZED_COLUMNS = 100
+"""With fewer columns than this, a row's total is taken to be signal unless the user says otherwise."""
 LR_MULTIPLIER = 3.0
 """The dispersion's log is stored divided by this, so that Adam moves it that much faster."""
 
@@ -46,27 +51,60 @@ class BernoulliLikelihood(NonGaussianLikelihood):
 
 
 class _Counts(NonGaussianLikelihood):
-    """E[y_nd] = exp(f_d(x_n) + offset_d). There is no size factor: the latent models a row's total."""
+    """E[y_nd] = s_n exp(f_d(x_n) + offset_d). With no size factor s_n, the latent models a row's total."""
 
     offset: Tensor
 
+    def __init__(self, n_inducing: int = 128, size_factor: bool | None = None) -> None:
+        super().__init__(n_inducing)
+        if not isinstance(size_factor, bool | None):
+            raise InputError(f"size_factor must be True, False or None, not {size_factor!r}")
+        self.size_factor = size_factor
+
+    def for_columns(self, count: int) -> Self:
+        """Only a fit fills in the default, so a model that was saved without the setting has no sizes."""
+        if self.size_factor is not None or count < SIZED_COLUMNS:
+            return self
+        sized = copy(self)
+        sized.size_factor = True
+        return sized
+
+    def settings(self) -> dict[str, Any]:
+        """An unset `size_factor` is left out, as in the checkpoints of the first release."""
+        settings = super().settings()
+        return {name: v for name, v in settings.items() if name != "size_factor" or v is not None}
+
     def as_real(self, values: Any) -> Any:
         _check_whole_numbers(values, MAX_COUNT, f"counts must be whole numbers from 0 to {MAX_COUNT:,}")
+        values = at_equal_depth(values) if self.size_factor else values
         return values.log1p() if sparse.issparse(values) else np.log1p(values)
 
     def setup(self, start: Start) -> None:
         super().setup(start)
         self.register_buffer("offset", start.y.nanmean(0).clamp(min=1e-6).log())
+        self.sizes = SizeFactor(start.y) if self.size_factor else None
+
+    def bound(self, phi: Tensor, residual: Tensor, y: Tensor) -> Tensor:
+        fit = super().bound(phi, residual, y)
+        return fit - kl_divergence(self.sizes.posterior(y), self.sizes.prior()) if self.sizes else fit
+
+    def _cells(self, y: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+        if self.sizes:
+            log_size = self.sizes.posterior(y)
+            mean, variance = mean + log_size.mean[..., None], variance + log_size.variance[..., None]
+        return super()._cells(y, mean, variance)
 
     def _log_rate(self, f: Tensor) -> Tensor:
         return (f + self.offset).clamp(max=MAX_LOG_RATE)
 
 
 class PoissonLikelihood(_Counts):
-    """Counts: y_nd ~ Poisson(exp(f_d(x_n) + offset_d)).
+    """Counts: y_nd ~ Poisson(s_n exp(f_d(x_n) + offset_d)).
 
     Args:
         n_inducing: The number of inducing points, M. Data with fewer rows gets one for each.
+        size_factor: Whether each row has a factor s_n on its rates, so that the latents need not explain its
+            total. None is True from 100 columns.
     """
 
     def observations(self, f: Tensor) -> dist.TorchDistribution:
@@ -77,10 +115,12 @@ class PoissonLikelihood(_Counts):
 
 
 class NegativeBinomialLikelihood(_Counts):
-    """Overdispersed counts: mean m = exp(f_d(x_n) + offset_d) and variance m + m^2 / r_d, with r_d learnt.
+    """Overdispersed counts: mean m = s_n exp(f_d(x_n) + offset_d) and variance m + m^2 / r_d, with r_d learnt.
 
     Args:
         n_inducing: The number of inducing points, M. Data with fewer rows gets one for each.
+        size_factor: Whether each row has a factor s_n on its rates, so that the latents need not explain its
+            total. None is True from 100 columns.
     """
 
     def setup(self, start: Start) -> None:

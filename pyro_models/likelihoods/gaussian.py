@@ -56,13 +56,13 @@ class GaussianLikelihood(SparseGP):
 
     @torch.no_grad()
     def fit_inducing(self, kernel: Kernel, x: Tensor, data: Batch) -> None:
-        self.weights, self.root = self._optimal_inducing(self.bases(kernel, x), data)
+        self.weights, self.root = self._optimal_inducing(self.bases(kernel, x, data.covariates), data)
 
     def denoised(self, kernel: Kernel, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         mean = self.bases(kernel, x) @ self.weights.to(x)
         if batch.y is None or batch.y is batch.features:
-            return batch.features, mean
-        return torch.where(batch.y.isnan(), mean, batch.y), mean
+            return self.adjusted(kernel, x, batch), mean
+        return torch.where(batch.y.isnan(), mean, self.adjusted(kernel, x, batch)), mean
 
     def bound(self, phi: Tensor, residual: Tensor, y: Tensor) -> Tensor:
         squares = squared_norms(y)

@@ -106,7 +106,7 @@ class NonGaussianLikelihood(SparseGP):
     def fit_inducing(self, kernel: Kernel, x: Tensor, data: Batch) -> None:
         """Also regresses the features on phi, for `denoised`: f itself is on the link's scale."""
         assert data.y is not None
-        phi, residual = self.basis(kernel, x)
+        phi, residual = self.basis_at(kernel, x, data.covariates)
         for _ in range(FULL_BATCH_STEPS):
             self.update_inducing(phi, residual, data)
         gram = phi.double().T @ phi.double()
@@ -114,11 +114,15 @@ class NonGaussianLikelihood(SparseGP):
         filled = data.features
         for _ in range(FULL_BATCH_STEPS if data.y.isnan().any() else 1):
             self.readout = torch.linalg.solve(gram, (phi.T @ filled).double()).to(phi)
-            filled = _filled(data, phi @ self.readout)
+            filled = _filled(data, data.features, phi @ self.readout)
 
     def denoised(self, kernel: Kernel, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         reconstruction = self.bases(kernel, x) @ self.readout.to(x)
-        return _filled(batch, reconstruction), reconstruction
+        return _filled(batch, self.adjusted(kernel, x, batch), reconstruction), reconstruction
+
+    @property
+    def feature_weights(self) -> Tensor:
+        return self.readout
 
     def _cells(self, y: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
         if not (missing := y.isnan()).any():
@@ -135,8 +139,8 @@ class NonGaussianLikelihood(SparseGP):
         return slope, (-2 * by_variance).clamp(min=0)
 
 
-def _filled(batch: Batch, reconstruction: Tensor) -> Tensor:
+def _filled(batch: Batch, features: Tensor, reconstruction: Tensor) -> Tensor:
     """Features that are principal components of the columns have no gaps."""
-    if batch.y is None or batch.y.shape != batch.features.shape:
-        return batch.features
-    return torch.where(batch.y.isnan(), reconstruction, batch.features)
+    if batch.y is None or batch.y.shape != features.shape:
+        return features
+    return torch.where(batch.y.isnan(), reconstruction, features)

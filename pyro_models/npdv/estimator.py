@@ -119,6 +119,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         y: Any = None,
         *,
         groups: Any = None,
+        covariates: Any = None,
         known_labels: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
         resume: bool = False,
@@ -130,6 +131,8 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
             X: The data, (N, n_features).
             y: Ignored.
             groups: Each row's document, patient or site, (N,), for the prior. None or NaN is no group.
+            covariates: Nuisance variables such as the batch, (N,) or (N, C), whose effect the likelihood
+                explains. Floats are quantities, and other values are categories. See docs/batches.md.
             known_labels: Each row's class, (N,), or -1, None or NaN where it is unknown.
             checkpoint: A folder where the unfinished fit is saved, every two minutes and on Ctrl-C.
             resume: Whether to continue the fit that is saved there.
@@ -151,7 +154,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
                 checkpoint,
                 resume=resume,
                 keep_checkpoint=keep_checkpoint,
-                side=SideInputs.of(values.shape[0], groups, known_labels),
+                side=SideInputs.of(values.shape[0], groups, known_labels, covariates),
             )
             pool = Pool.of([fitted for fitted, _ in fits])
             self._adopt(pool, fits[pool.lead][1], getattr(columns, "feature_names_in_", None))
@@ -171,57 +174,62 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         """Fit, and return a copy of `embedding_`, (N, n_components). The arguments are those of `fit`."""
         return self.fit(X, **fit_options).embedding_.copy()
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: Any, *, covariates: Any = None) -> Floats:
         """Positions in the fitted map. A row's result does not depend on the others.
 
         Args:
             X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
+            covariates: Those of these rows, if the fit had any.
 
         Returns:
             The positions, (M, n_components).
         """
-        return np.concatenate([block.lead.positions() for block in self._blocks(X)])
+        return np.concatenate([block.lead.positions() for block in self._blocks(X, covariates)])
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, *, covariates: Any = None) -> Floats:
         """Each row's probability of each fitted cluster, given that it is in one. See also `place`.
 
         Args:
             X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
+            covariates: Those of these rows, if the fit had any.
 
         Returns:
             The probabilities, (M, n_clusters_).
         """
-        blocks = self._blocks(X)
+        blocks = self._blocks(X, covariates)
         partitions = self.pool_.named_partitions()
         return np.concatenate([block.probabilities(partitions) for block in blocks])
 
-    def predict(self, X: Any) -> NDArray[np.intp]:
+    def predict(self, X: Any, *, covariates: Any = None) -> NDArray[np.intp]:
         """Each row's likeliest cluster.
 
         Args:
             X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
+            covariates: Those of these rows, if the fit had any.
 
         Returns:
             The clusters' numbers, (M,).
         """
-        return np.asarray(self.predict_proba(X).argmax(1))
+        return np.asarray(self.predict_proba(X, covariates=covariates).argmax(1))
 
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: Any, *, covariates: Any = None) -> Floats:
         """A lower bound on each row's log predictive density. Outliers score low.
 
         Args:
             X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
+            covariates: Those of these rows, if the fit had any.
 
         Returns:
             The bounds in nats, (M,).
         """
-        return np.concatenate([block.log_densities() for block in self._blocks(X)])
+        return np.concatenate([block.log_densities() for block in self._blocks(X, covariates)])
 
-    def place(self, X: Any) -> queries.Placed:
+    def place(self, X: Any, *, covariates: Any = None) -> queries.Placed:
         """`transform`, `predict_proba`, `score_samples`, `map_uncertainty` and a new cluster's chance.
 
         Args:
             X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
+            covariates: Those of these rows, if the fit had any.
 
         Returns:
             A named tuple of `embedding` (M, n_components), `probabilities` (M, n_clusters_), `log_density`
@@ -229,30 +237,29 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
             in none of the fitted clusters; `probabilities` are those given that it is in one. It is NaN for
             new rows under `MeanField` and `NeighbourAgreement`.
         """
-        blocks = self._blocks(X)
+        blocks = self._blocks(X, covariates)
         return queries.place(blocks, self.pool_.named_partitions())
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples(X)`. y is ignored."""
-        return float(self.score_samples(X).mean())
+    def score(self, X: Any, y: Any = None, *, covariates: Any = None) -> float:
+        """The mean of `score_samples(X, covariates=covariates)`. y is ignored."""
+        return float(self.score_samples(X, covariates=covariates).mean())
 
-    def impute(self, X: Any, *, return_std: bool = False) -> Any:
+    def impute(self, X: Any, *, return_std: bool = False, covariates: Any = None) -> Any:
         """X with its NaN cells filled in by their predictive means.
 
         Args:
             X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
             return_std: Whether to return the predictive standard deviations too. They are 0 for observed
                 cells.
+            covariates: Those of these rows, if the fit had any.
 
         Returns:
             The filled rows, or a pair of those and the standard deviations. Each has the shape of X, and is a
             DataFrame of the fitted columns if X is one.
         """
         check_is_fitted(self)
-        filled, std = (
-            validation.like(self, X, part)
-            for part in queries.impute(self.fitted_, validation.checked(self, X))
-        )
+        found = queries.impute(self.fitted_, validation.checked(self, X), covariates)
+        filled, std = (validation.like(self, X, part) for part in found)
         return (filled, std) if return_std else filled
 
     def inverse_transform(self, X: Any) -> Floats:
@@ -301,19 +308,22 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         check_is_fitted(self)
         return sampling.to_rows(self.fitted_, y)
 
-    def map_uncertainty(self, X: Any = None) -> Floats:
+    def map_uncertainty(self, X: Any = None, *, covariates: Any = None) -> Floats:
         """How far each row moves in the map over draws of its latent.
 
         Args:
             X: Rows with the fitted columns, (M, n_features_in_). None stands for the fitted rows.
+            covariates: Those of these rows, if the fit had any.
 
         Returns:
             Root mean square distances in the map's units, (M,).
         """
         check_is_fitted(self)
         if X is None:
+            if covariates is not None:
+                raise InputError("covariates go with X; the fitted rows have their own")
             return queries.map_uncertainty(self.fitted_)
-        return np.concatenate([block.lead.uncertainties() for block in self._blocks(X)])
+        return np.concatenate([block.lead.uncertainties() for block in self._blocks(X, covariates)])
 
     def probabilities_at(self, resolution: float) -> Floats:
         """`cluster_probabilities_` for finer or coarser clusters, with no refit.
@@ -385,6 +395,6 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         if feature_names is not None:
             self.feature_names_in_ = np.asarray(feature_names, dtype=object)
 
-    def _blocks(self, X: Any) -> Iterator[queries.PooledBlock]:
+    def _blocks(self, X: Any, covariates: Any = None) -> Iterator[queries.PooledBlock]:
         check_is_fitted(self)
-        return queries.in_blocks(self.pool_, validation.checked(self, X))
+        return queries.in_blocks(self.pool_, validation.checked(self, X), covariates)

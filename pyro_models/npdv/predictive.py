@@ -5,7 +5,7 @@ The site "y" is then a draw, and the factors are left out. Three things that a f
 need care, or the data would leak into a draw from the prior:
 
 - The GP's function is drawn from q(U) if any site was given, by a guide or as posterior samples, and from
-  the GP's prior if none was.
+  the GP's prior if none was. So are the rows' size factors, from their q or their prior.
 - A site that was not given is drawn under the prior's own base measure, not the learnt one.
 - The partition is of all the components, not of those that the fit has used.
 """
@@ -41,7 +41,7 @@ def simulates(method: Method) -> Method:
             return method(model, batch)
         unfitted, token = _without_estimates(model), _simulating.set(True)
         try:
-            with _Simulation(unfitted):
+            with _Simulation(unfitted, batch or model.data):
                 return method(unfitted, replace(batch or model.data, y=None))
         finally:
             _simulating.reset(token)
@@ -65,9 +65,9 @@ def guides_simulation(method: Method) -> Method:
 class _Simulation(Messenger):
     """Hides the factors, notes whether a site is given, and draws one function for all rows at "f"."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, batch: Batch) -> None:
         super().__init__()
-        self.model, self.given = model, False
+        self.model, self.batch, self.given = model, batch, False
         self.latent: dict[str, Any] = {}
         self.values: dict[str, Tensor] = {}
 
@@ -79,8 +79,10 @@ class _Simulation(Messenger):
         if site["name"] == "f":
             likelihood = self.model.likelihood
             draw = likelihood.posterior_function if self.given else likelihood.prior_function
-            mean, variance = draw(self.model.kernel, self.values["x"])
+            mean, variance = draw(self.model.kernel, self.values["x"], self.batch.covariates)
             site["fn"] = dist.Normal(mean, variance.clamp(min=1e-12).sqrt()).to_event(1)
+        if site["name"] == "log_size" and self.given and self.batch.y is not None:
+            site["fn"] = self.model.likelihood.sizes.posterior(self.batch.y)
 
     def _pyro_post_sample(self, site: Any) -> None:
         if (name := site["name"]) not in self.latent:

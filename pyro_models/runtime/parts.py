@@ -28,8 +28,9 @@ class Start:
         groups: Each point's group, from 0, (N,). It is -1 for a point in no group, or with copies in several.
         memberships: Each pair of a point and a group that holds a copy of it, (2, M).
         known_labels: Each point's class, from 0, or -1 where it is unknown, (N,).
+        covariates: The nuisance variables as centred columns, one for each category, (N, C).
 
-    The last three are None unless `fit` was given them.
+    The last four are None unless `fit` was given them.
     """
 
     features: Tensor
@@ -42,11 +43,12 @@ class Start:
     groups: Tensor | None = None
     memberships: Tensor | None = None
     known_labels: Tensor | None = None
+    covariates: Tensor | None = None
 
     def batch(self) -> "Batch":
         """All the rows."""
         rows = torch.arange(len(self.y), device=self.y.device)
-        return Batch(rows, len(self.y), self.features, self.y, groups=self.groups)
+        return Batch(rows, len(self.y), self.features, self.y, groups=self.groups, covariates=self.covariates)
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Batch:
         sparse: Whether `select` gives sparse gradients.
         ranks: The processes that hold the other shares of this minibatch.
         groups: As in `Start`, (B,). With None, no row has a group.
+        covariates: As in `Start`, (B, C). With None, every row has their means.
     """
 
     rows: Tensor
@@ -71,6 +74,7 @@ class Batch:
     sparse: bool = False
     ranks: Ranks = ALONE
     groups: Tensor | None = None
+    covariates: Tensor | None = None
 
     def plate(self) -> pyro.plate:
         """The plate over these rows, which scales its sites by N / B."""
@@ -81,7 +85,9 @@ class Batch:
         features = _take(self.features, places)
         y = features if self.y is self.features else None if self.y is None else _take(self.y, places)
         groups = None if self.groups is None else self.groups[places]
-        return replace(self, rows=self.rows[places], features=features, y=y, groups=groups)
+        covariates = None if self.covariates is None else self.covariates[places]
+        rows = self.rows[places]
+        return replace(self, rows=rows, features=features, y=y, groups=groups, covariates=covariates)
 
     def select(self, table: Tensor) -> Tensor:
         """The batch's rows, (B, ...), of a parameter with one row for each point, (N, ...)."""

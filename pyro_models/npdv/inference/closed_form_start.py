@@ -204,7 +204,7 @@ class _Search:
         """The sample's expected log likelihood at the optimal q(U), and the divergences of q(x) and q(U)."""
         likelihood, sample = self.likelihood, self.sample
         assert sample.y is not None
-        phi, residual = likelihood.basis(self.kernel, mean + variance.sqrt() * draw)
+        phi, residual = likelihood.basis_at(self.kernel, mean + variance.sqrt() * draw, sample.covariates)
         likelihood.update_inducing(phi.detach(), residual.detach(), sample)
         divergence = (mean.square() + variance - variance.log() - 1).sum() / 2 + likelihood.kl()
         return likelihood.bound(phi, residual, sample.y).sum(), divergence

@@ -134,9 +134,13 @@ def fit_rows(
     settings = replace(settings, parts=side_checks.parts_for(side, settings.parts))
     _check_room(values.shape[0], settings)
     side_checks.check_room(side, values.shape[0], settings.truncation(values.shape[0], side.classes))
+    if settings.parts.likelihood and not first_defaults:
+        chosen = settings.parts.likelihood.for_columns(values.shape[1])
+        settings = replace(settings, parts=replace(settings.parts, likelihood=chosen))
     likelihood = settings.parts.likelihood or GaussianLikelihood()
     likelihood.as_real(values)  # Before copies are dropped, so that an error names the user's own row.
     hashes = duplicates.fingerprints(values)
+    hashes = side.covariates.mixed_into(hashes) if side.covariates else hashes
     first, point_of = side.distinct(hashes)
     _check_enough(len(np.unique(hashes[first])), len(point_of))
     values = values if len(first) == len(point_of) else values[first]
@@ -215,9 +219,10 @@ def _plan(
         parts = replace(parts, guide=parts.guide or EncoderGuide())
         seed = int(*ranks.sum(torch.tensor(seed * ranks.writes, device=settings.device)))
     with seeded(seed, settings.device):
-        latents = initialisation.principal_components(features, settings.latent_dim)
+        given = side.by_point(point_of, settings.device)
+        latents = initialisation.first_latents(features, settings.latent_dim, given.get("covariates"))
         sizes = settings.n_components, settings.truncation(len(y), side.classes)
-        start = Start(features, y, *latents, *sizes, **side.by_point(point_of, settings.device))
+        start = Start(features, y, *latents, *sizes, **given)
         program = Program(parts, start)
         check_declared_density(program.model.prior, start.latents)  # Not in Program: saved models must open.
         own = isinstance(parts.kernel, Kernel) and has_own_lengthscales(parts.kernel)

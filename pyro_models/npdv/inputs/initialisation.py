@@ -9,6 +9,7 @@ from torch import Tensor
 from pyro_models.data.dataset import Matrix
 from pyro_models.errors import InputError
 from pyro_models.likelihoods import SparseGP
+from pyro_models.npdv.inputs.covariate_start import without_covariates
 from pyro_models.npdv.inputs.encoding import WIDE, Encoding
 from pyro_models.npdv.inputs.validation import MAX_DENSE_CELLS
 
@@ -29,6 +30,15 @@ def observed(
     if not likelihood.observes_features:
         y = torch.from_numpy(encoding.narrow(values).astype(dtype))
     return features, y
+
+
+def first_latents(features: Tensor, count: int | None, covariates: Tensor | None) -> tuple[Tensor, Tensor]:
+    """As `principal_components`, of what a first estimate of the covariates' effect leaves."""
+    if covariates is None:
+        return principal_components(features, count)
+    wanted = max(count or 0, LATENT_DIM) + min(covariates.shape[1], LATENT_DIM)
+    scores, spreads = principal_components(features, min(wanted, *features.shape))
+    return principal_components(without_covariates(scores * spreads, covariates), count)
 
 
 def principal_components(features: Tensor, count: int | None) -> tuple[Tensor, Tensor]:

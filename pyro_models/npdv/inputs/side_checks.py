@@ -1,9 +1,10 @@
-"""Refusing, before any training, groups and known labels that the parts would ignore."""
+"""Refusing, before any training, groups, known labels and covariates that the parts would ignore."""
 
 from dataclasses import replace
 
 from pyro_models.clustering import MeanField, PartitionPosterior
 from pyro_models.errors import InputError
+from pyro_models.likelihoods import GaussianLikelihood, NonGaussianLikelihood
 from pyro_models.npdv.inputs.side import SideInputs
 from pyro_models.npdv.program import Parts
 from pyro_models.priors import GroupedPrior, HierarchicalDirichletProcess, MixturePrior
@@ -25,6 +26,13 @@ def parts_for(side: SideInputs, parts: Parts) -> Parts:
         raise InputError(f"{clustering_name} does not read groups; use PartitionPosterior or MeanField")
     if side.known_labels and not isinstance(prior, MixturePrior | None):
         raise InputError(f"known_labels need a prior that clusters, and {prior_name} has one cluster")
+    if side.covariates and not isinstance(
+        parts.likelihood, GaussianLikelihood | NonGaussianLikelihood | None
+    ):
+        raise InputError(
+            f"{type(parts.likelihood).__name__} does not read covariates; "
+            "derive it from GaussianLikelihood or NonGaussianLikelihood"
+        )
     if not isinstance(clustering, PartitionPosterior):
         advice = f"{clustering_name} has none; use PartitionPosterior, the default without a preset"
         if side.known_labels:

@@ -102,6 +102,8 @@ def sample_reference(
     program, point_of, seed = model.fitted_.program, model.fitted_.point_of, seed_from(random_state)
     if model.fitted_.side.groups or model.fitted_.side.known_labels:
         raise InputError("MCMC cannot sample a fit with groups or known_labels; fit without them")
+    if model.fitted_.side.covariates:
+        raise InputError("MCMC cannot sample a fit with covariates; fit without them")
     if program.data.total > MAX_ROWS:
         raise InputError(
             f"MCMC takes at most {MAX_ROWS} distinct rows, not {program.data.total:,}; fit a sample"

@@ -277,13 +277,14 @@ class Inspection:
         whole one, and an empty row scores NaN.
         """
         check_is_fitted(self)
-        predictor, y, scores = Predictor(self.fitted_), self.fitted_.program.data.y, []
-        assert y is not None
+        predictor, data, scores = Predictor(self.fitted_), self.fitted_.program.data, []
         with seeded(0, predictor.device):
-            for x, cells in zip(self.fitted_.moments[0].double().split(BLOCK), y.split(BLOCK), strict=True):
-                fit = predictor.likelihood.bound(
-                    *predictor.likelihood.basis(predictor.kernel, x), cells.double()
-                )
+            for rows in data.rows.split(BLOCK):
+                x, batch = self.fitted_.moments[0][rows].double(), data.take(rows)
+                cells = batch.y
+                assert cells is not None
+                basis = predictor.likelihood.basis_at(predictor.kernel, x, batch.covariates)
+                fit = predictor.likelihood.bound(*basis, cells.double())
                 seen, prior = (~cells.isnan()).double().mean(1), predictor.log_prior(x, 0 * x, x[None])
                 scores.append(-(fit / seen + prior))
         empty = torch.from_numpy(self.fitted_.empty_points).to(predictor.device)

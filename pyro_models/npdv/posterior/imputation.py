@@ -108,7 +108,7 @@ class Imputer:
         assert rows.y is not None
         hidden = torch.from_numpy(random.random(rows.y.shape) < TRIAL_HIDDEN).to(rows.y.device)
         cells = rows.y.double().masked_fill(hidden, torch.nan)
-        trial = Batch(rows.rows, rows.total, cells.nan_to_num(), cells)
+        trial = Batch(rows.rows, rows.total, cells.nan_to_num(), cells, covariates=rows.covariates)
         mean, variance = self._conditioned(cells, trial, *self.predictor.optimise(trial))
         counted = hidden & ~rows.y.isnan() & ~cells.isnan().all(1, keepdim=True)
         errors = ((mean - rows.y).abs() / variance.sqrt())[counted]
@@ -126,13 +126,17 @@ class Imputer:
         in_cells = _weighted(*self.predictor.most_alike(batch, count))
         centre = self.predictor.predictive(mean, variance)[0]
         size = max(1, BLOCK_CELLS // (count * cells.shape[1]))
-        answers = []
+        answers, effect = [], cells.new_zeros(())
+        if batch.covariates is not None:  # The neighbours and `centre` are without it.
+            likelihood, kernel = self.predictor.likelihood, self.predictor.kernel
+            effect = self._in_columns(likelihood.covariate_effect(kernel, mean, batch.covariates))
+            cells = cells - effect
         for rows in torch.arange(len(cells), device=cells.device).split(size):
             first = self._about_the_gp(in_model.take(rows), centre[rows]).given(cells[rows])
             second = self._about_the_neighbours(in_cells.take(rows)).given(cells[rows])
             answers.append(_mixed(first, second))
         means, variances = zip(*answers, strict=True)
-        return torch.cat(means), torch.cat(variances)
+        return torch.cat(means) + effect, torch.cat(variances)
 
     def _about_the_gp(self, near: Neighbourhood, prediction: Tensor) -> LocalGaussian:
         """The factors are the neighbours' residuals, and at half weight their offsets from the prediction."""

@@ -70,8 +70,9 @@ class Predictor:
         assert batch.y is not None
         points = batch.rows.clone()
         if (new := (points < 0) & ~batch.y.isnan().any(1)).any():
-            nearest = search.nearest(batch.features[new], self._features, 1)[1][:, 0]
-            gaps = (batch.features[new] - self._features[nearest]).square().mean(1)
+            rows = _as_given(batch.take(new))
+            nearest = search.nearest(rows, self._given, 1)[1][:, 0]
+            gaps = (rows - self._given[nearest]).square().mean(1)
             points[new] = nearest.where(gaps < SAME_ROW, -1)
         return points
 
@@ -84,8 +85,7 @@ class Predictor:
 
     def bound(self, batch: Batch, mean: Tensor, variance: Tensor) -> Tensor:
         """Each row's ELBO: a lower bound on log p(y | the fitted data), (B,)."""
-        assert batch.y is not None
-        std, twice = variance.clamp(min=SMALLEST_VARIANCE).sqrt(), batch.y.repeat(2, 1)
+        std, twice = variance.clamp(min=SMALLEST_VARIANCE).sqrt(), _twice(batch)
         pairs = self.noise[STEPS : STEPS + DRAWS // 2]
         return torch.stack([self._elbo(twice, mean, std, pair, self.log_prior) for pair in pairs]).mean(0)
 
@@ -106,13 +106,22 @@ class Predictor:
     def draws(self, mean: Tensor, variance: Tensor, count: int = DRAWS) -> list[Tensor]:
         return [mean + variance.sqrt() * noise.to(mean) for noise in self.noise[STEPS:].flatten(0, 1)[:count]]
 
-    def predictive(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and variance of y, each (B, D'), over q(x), q(f) and the observation noise."""
+    def predictive(self, mean: Tensor, variance: Tensor, batch: Batch | None = None) -> tuple[Tensor, Tensor]:
+        """The mean and variance of y, each (B, D'), over q(x), q(f) and the observation noise.
+
+        The rows have the covariates and size factors of `batch`, or without one the average.
+        """
         first = second = mean.new_zeros(())
+        covariates, sizes = batch.covariates if batch else None, self.likelihood.sizes
+        log_size = sizes.posterior(batch.y) if sizes and batch and batch.y is not None else None
         for x, noise in zip(
             self.draws(mean, variance), self.noise[: DRAWS // 2, :, 0].flatten(), strict=True
         ):
-            f_mean, f_variance = self.likelihood.function(*self.likelihood.basis(self.kernel, x))
+            f_mean, f_variance = self.likelihood.function(
+                *self.likelihood.basis_at(self.kernel, x, covariates)
+            )
+            if log_size:
+                f_mean, f_variance = f_mean + log_size.mean[:, None], f_variance + log_size.variance[:, None]
             cells = self.likelihood.observations(f_mean + f_variance.sqrt() * noise)
             first, second = first + cells.mean / DRAWS, second + (cells.variance + cells.mean**2) / DRAWS
         return first, (second - first.square()).clamp(min=0)
@@ -132,7 +141,7 @@ class Predictor:
         numbers = self.model.data.rows
         tie_break = numbers.double() * 1e-6 / len(points)
         size, squares, found = max(1, search.BLOCK // len(points)), points.square(), []
-        blocks = (part.split(size) for part in (batch.features, seen.double(), batch.rows))
+        blocks = (part.split(size) for part in (self._roughly_adjusted(batch), seen.double(), batch.rows))
         for rows, mask, own in zip(*blocks, strict=True):
             scores = mask @ squares.T - 2 * rows @ points.T + rows.square().sum(1, keepdim=True) + tie_break
             found.append(scores.masked_fill_(own[:, None] == numbers, torch.inf).topk(count, largest=False))
@@ -170,6 +179,19 @@ class Predictor:
         return self.fitted.denoised[0].double()
 
     @cached_property
+    def _given(self) -> Tensor:
+        data = self.model.data
+        return self._features if data.covariates is None else _as_given(data).double()
+
+    def _roughly_adjusted(self, batch: Batch) -> Tensor:
+        """Before a row has a latent, its covariates get the effect that they have at the latents' centre."""
+        if batch.covariates is None or batch.y is None:
+            return batch.features
+        centre = self.model.graph.centre.double().expand(len(batch.rows), -1)
+        adjusted = self.likelihood.adjusted(self.kernel, centre, batch)
+        return adjusted * ~batch.y.isnan() if batch.y.shape == adjusted.shape else adjusted
+
+    @cached_property
     def _points(self) -> Tensor:
         graph = self.model.graph
         return torch.cat([graph.anchors, graph.place_rows(*self.fitted.denoised)], 1).double()
@@ -191,10 +213,10 @@ class Predictor:
         The steps are too few to reach a far row, so the start is then carried along a linear regression.
         """
         assert batch.y is not None
-        nearest, twice = self.most_alike(batch, min(3, len(self._features) - 1))[1], batch.y.repeat(2, 1)
+        nearest, twice = self.most_alike(batch, min(3, len(self._features) - 1))[1], _twice(batch)
         mean, variance = (moment[nearest].double().mean(1) for moment in self.fitted.moments)
         if as_fitted:
-            offsets = batch.features - self._features[nearest].mean(1)
+            offsets = self.likelihood.adjusted(self.kernel, mean, batch) - self._features[nearest].mean(1)
             known = ~batch.y.isnan() if batch.y.shape == offsets.shape else 1
             mean += (offsets * known) @ self._regression
         log_prior = _log_standard_normal if as_fitted else self.log_prior
@@ -208,13 +230,22 @@ class Predictor:
                 optimiser.step()
         return mean.detach(), (2 * log_std.detach()).exp()
 
-    def _elbo(self, twice: Tensor, mean: Tensor, std: Tensor, noises: Tensor, log_prior: LogPrior) -> Tensor:
-        """From a pair of opposite `noises`, (2, Q). `twice` is y stacked on itself."""
+    def _elbo(self, twice: Batch, mean: Tensor, std: Tensor, noises: Tensor, log_prior: LogPrior) -> Tensor:
+        """From a pair of opposite `noises`, (2, Q). `twice` is the rows stacked on themselves."""
+        assert twice.y is not None
         x = mean + std * noises[:, None]
-        phi, residual = self.likelihood.basis(self.kernel, x.flatten(0, 1))
-        fit = self.likelihood.bound(phi, residual, twice).view(2, -1)
+        phi, residual = self.likelihood.basis_at(self.kernel, x.flatten(0, 1), twice.covariates)
+        fit = self.likelihood.bound(phi, residual, twice.y).view(2, -1)
         entropy = (std.log() + math.log(2 * math.pi * math.e) / 2).sum(1)
         return fit.mean(0) + log_prior(mean, std, x) + entropy
+
+
+def _twice(batch: Batch) -> Batch:
+    return batch.take(torch.arange(len(batch.rows), device=batch.rows.device).repeat(2))
+
+
+def _as_given(batch: Batch) -> Tensor:
+    return batch.features if batch.covariates is None else torch.cat([batch.features, batch.covariates], 1)
 
 
 def _spread(positions: list[Tensor]) -> Tensor:

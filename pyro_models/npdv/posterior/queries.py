@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from torch import Tensor
 
 from pyro_models.data.dataset import Matrix
 from pyro_models.neighbours.distances import distances_to
+from pyro_models.npdv.inputs.covariates import Covariates, for_new_rows
 from pyro_models.npdv.inputs.duplicates import fingerprints
 from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.npdv.inputs.encoding import Floats
@@ -36,13 +37,19 @@ FARTHEST = 1e9
 class RowBlock:
     """A block of the user's rows. Those that the model was fitted to get their fitted results."""
 
-    def __init__(self, fitted: Fitted, predictor: Predictor, values: Matrix) -> None:
+    def __init__(
+        self, fitted: Fitted, predictor: Predictor, values: Matrix, covariates: Covariates | None = None
+    ) -> None:
         self.predictor, self.fitted, self.model = predictor, fitted, fitted.program.model
         self.values = fitted.far_groups.move(values) if fitted.far_groups else values
         encoded = observed(self.values, self.fitted.encoding, self.model.likelihood, np.float64)
         features, y = (cells.clamp(-FARTHEST, FARTHEST).to(predictor.device) for cells in encoded)
-        points = torch.from_numpy(self.fitted.find(fingerprints(values))).to(predictor.device)
-        batch = Batch(points, len(y), features, y)
+        hashes, design = fingerprints(values), None
+        if covariates:
+            hashes = covariates.mixed_into(hashes)
+            design = torch.from_numpy(covariates.design()).clamp(-FARTHEST, FARTHEST).to(predictor.device)
+        points = torch.from_numpy(self.fitted.find(hashes)).to(predictor.device)
+        batch = Batch(points, len(y), features, y, covariates=design)
         self.batch = replace(batch, rows=predictor.recognise(batch))
         self.points = self.batch.rows
         self.empty = torch.from_numpy(fitted.emptiness.rows(values)).to(predictor.device)
@@ -128,7 +135,7 @@ class RowBlock:
         """The predictive mean and standard deviation of every cell, of which the missing ones are of use."""
         encoding = self.fitted.encoding
         if imputer is None:
-            mean, variance = self.predictor.predictive(*self.predictive_moments)
+            mean, variance = self.predictor.predictive(*self.predictive_moments, self.batch)
         else:
             cells = torch.from_numpy(encoding.centred(self.values)).clamp(-FARTHEST, FARTHEST)
             mean, variance = imputer.impute(
@@ -169,13 +176,17 @@ class PooledBlock:
         return np.asarray(highest + np.log(np.average(np.exp(bounds - highest), 0, self.weights)))
 
 
-def in_blocks(pool: Pool, values: Matrix) -> Iterator[PooledBlock]:
+def in_blocks(pool: Pool, values: Matrix, covariates: Any = None) -> Iterator[PooledBlock]:
+    coded = for_new_rows(pool.chains[0].side.covariates, covariates, values.shape[0])
     predictors = [Predictor(chain) for chain in pool.chains]
     emptiness = pool.chains[0].emptiness
     if count := emptiness.rows(values).sum():
         warnings.warn(f"{emptiness.described(count)}, so their places mean nothing", stacklevel=2)
     return (
-        PooledBlock([RowBlock(own.fitted, own, values[block]) for own in predictors], pool.lead)
+        PooledBlock(
+            [RowBlock(own.fitted, own, values[block], coded and coded.take(block)) for own in predictors],
+            pool.lead,
+        )
         for block in _blocks(pool.chains[0], values.shape[0])
     )
 
@@ -213,8 +224,9 @@ def place(blocks: Iterator[PooledBlock], named: Mixture) -> Placed:
     return placed
 
 
-def impute(fitted: Fitted, values: Matrix) -> tuple[Matrix, Matrix]:
+def impute(fitted: Fitted, values: Matrix, covariates: Any = None) -> tuple[Matrix, Matrix]:
     """`values` with no NaN, and the standard deviation of each cell that was filled."""
+    coded = for_new_rows(fitted.side.covariates, covariates, values.shape[0])
     if sparse.issparse(values):  # It has no NaN: `validation.checked` makes a matrix with any dense.
         return values, sparse.csr_array(values.shape)
     filled, std = np.array(values, dtype=np.float64), np.zeros(values.shape)
@@ -224,7 +236,7 @@ def impute(fitted: Fitted, values: Matrix) -> tuple[Matrix, Matrix]:
     for block in _blocks(fitted, len(gapped)):
         rows = gapped[block]
         missing = np.isnan(filled[rows])
-        mean, spread = RowBlock(fitted, predictor, filled[rows]).expected(imputer)
+        mean, spread = RowBlock(fitted, predictor, filled[rows], coded and coded.take(rows)).expected(imputer)
         if fitted.far_groups:
             mean, spread = fitted.far_groups.restore_imputed(filled[rows], mean, spread)
         filled[rows], std[rows] = np.where(missing, mean, filled[rows]), np.where(missing, spread, 0)

@@ -1,6 +1,5 @@
 """Rows that a fitted model generates: posterior predictive draws, and means at positions in the map."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from pyro_models.npdv.inputs.validation import MAX_DENSE_CELLS
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.posterior.pool import Pool
 from pyro_models.priors import MixturePrior
+from pyro_models.runtime.parts import Batch
 from pyro_models.runtime.seeding import seeded
 
 
@@ -42,7 +42,7 @@ def generate(pool: Pool, count: int, seed: int) -> tuple[Floats, NDArray[np.intp
     chain = np.random.default_rng(seed).choice(len(pool.chains), p=named.weights)
     fitted = pool.chains[chain]
     model, data = fitted.program.model, fitted.program.data
-    blank = replace(data, rows=torch.arange(count, device=data.rows.device), total=count, y=None, groups=None)
+    blank = Batch(torch.arange(count, device=data.rows.device), count, data.features, None)
     with seeded(seed, data.rows.device), poutine.block():
         drawn = poutine.trace(model.prior.guide).get_trace()
         sites = poutine.trace(poutine.replay(model.bare, trace=drawn)).get_trace(blank).nodes
