@@ -40,6 +40,7 @@ class Dataset:
         image_shape: (height, width), if each row is a grey image.
         groups: (N,) each row's group, for `NPDV.fit`. An empty string is a row with none.
         known_labels: (N,) the classes that `NPDV.fit` is to be told. An empty string is unknown.
+        other_columns: The columns that are not mapped, such as author and date, by name: (N,) strings each.
     """
 
     name: str
@@ -57,6 +58,7 @@ class Dataset:
     image_shape: tuple[int, int] | None = None
     groups: NDArray[np.str_] | None = None
     known_labels: NDArray[np.str_] | None = None
+    other_columns: dict[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Whatever containers a user passes are turned into the annotated ones."""
@@ -78,6 +80,10 @@ class Dataset:
                 if len(strings) != count:
                     raise InputError(f"there are {len(strings):,} {name} for features of {features.shape}")
                 object.__setattr__(self, name, np.array(strings, str) if name in _CATEGORIES else strings)
+        others = {str(name): as_strings(cells) for name, cells in dict(self.other_columns).items()}
+        if wrong := [name for name, cells in others.items() if len(cells) != len(self)]:
+            raise InputError(f"the column {wrong[0]!r} must have a value for each of the {len(self):,} rows")
+        object.__setattr__(self, "other_columns", others)
 
     def __len__(self) -> int:
         return int(self.features.shape[0])
@@ -95,6 +101,7 @@ class Dataset:
             labels=None if self.labels is None else self.labels[rows],
             groups=None if self.groups is None else self.groups[rows],
             known_labels=None if self.known_labels is None else self.known_labels[rows],
+            other_columns={name: [cells[row] for row in rows] for name, cells in self.other_columns.items()},
             texts=None if self.texts is None else [self.texts[row] for row in rows],
             empty=None if self.empty is None else self.empty[rows],
             term_counts=None if self.term_counts is None else self.term_counts[rows],

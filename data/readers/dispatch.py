@@ -122,6 +122,16 @@ def read_input(
     return data.sample(limit, seed)
 
 
+def read_table(path: Path) -> "Table":
+    """A file's columns as text, for a small table of settings."""
+    try:
+        if not isinstance(found := _reader(path)(Request(path)), Table):
+            raise InputError("it is not a table")
+    except (InputError, *_DAMAGE) as error:
+        raise InputError(f"{path}: {error}") from None
+    return found
+
+
 def _as_strings(given: object) -> list[str]:
     """One item may come without a list."""
     if isinstance(given, Iterable) and not isinstance(given, str):

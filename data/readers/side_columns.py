@@ -1,6 +1,6 @@
-"""The columns that describe each row to the model without being features: its group, and a known class."""
+"""The columns that describe each row without being features: its group, a known class, and the rest."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.readers.labels import read_labels
 
+MAX_OTHERS = 100
 Cells = tuple[str, Iterable[object]]
 """A column's name in the file, and its values."""
 
@@ -26,3 +27,10 @@ def with_side_columns(data: Dataset, columns: Mapping[str, Cells]) -> Dataset:
         notes.append(f"{title}: {column}, with {count:,} {unit} for {given:,} of the {len(values):,} rows.")
         found[field] = values
     return replace(data, notes=notes, **found)
+
+
+def with_other_columns(data: Dataset, names: Sequence[str], cells: Callable[[str], Any]) -> Dataset:
+    """`data` with the columns that are not mapped, so that the results can show them."""
+    notes = [f"Only the first {MAX_OTHERS} unused columns reach the results."] if names[MAX_OTHERS:] else []
+    others = {name: cells(name) for name in names[:MAX_OTHERS]}
+    return replace(data, other_columns=others, notes=[*data.notes, *notes])

@@ -19,6 +19,8 @@ from pyro_models.errors import InputError
 from pyro_models.guides import LatentGuide
 from pyro_models.kernels import ARD
 from pyro_models.likelihoods import SparseGP
+from pyro_models.npdv.curation.extension import extended
+from pyro_models.npdv.curation.methods import Curation
 from pyro_models.npdv.inference.chains import MAX_CHAINS, fit_chains
 from pyro_models.npdv.inference.convergence import convergence
 from pyro_models.npdv.inference.fit import MEMORY_OPTIONS, Revisions, Settings, fit_warnings, seed_from
@@ -27,8 +29,7 @@ from pyro_models.npdv.inputs import validation
 from pyro_models.npdv.inputs.encoding import Floats
 from pyro_models.npdv.inputs.side import SideInputs
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
-from pyro_models.npdv.posterior import queries, sampling, side
-from pyro_models.npdv.posterior.clusters import Inspection
+from pyro_models.npdv.posterior import queries, sampling
 from pyro_models.npdv.posterior.pool import Pool
 from pyro_models.npdv.saving.folder import Saved, read_model, write_model
 from pyro_models.priors import Prior
@@ -40,7 +41,7 @@ from pyro_models.runtime.training.history import History
 from pyro_models.visualization import NeighbourGraph, Visualization
 
 
-class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """A map, clusters and their uncertainty from one fit.
 
     Nonparametric Bayesian deep visualization (Ishizuka and Mochihashi, ECML PKDD 2022): a GP-LVM with a
@@ -71,7 +72,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         embedding_: The map, (N, n_components).
         labels_: Each row's likeliest cluster in the posterior's central partition, (N,). 0 is the largest.
         n_clusters_: The number of clusters.
-        cluster_names_: Each cluster's known label, or None, (n_clusters_,).
+        cluster_names_: Each cluster's known label, or its name from `rename`, or None, (n_clusters_,).
         cluster_probabilities_: (N, n_clusters_).
         latent_mean_: The mean of each row's q(x), (N, Q).
         latent_std_: Its standard deviation, (N, Q).
@@ -168,6 +169,27 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
             if verdict.capped and not verdict.converged:
                 chain = f"Chain {number} of {len(fits)}. " * (len(fits) > 1)
                 warnings.warn(f"{chain}{verdict.warning()}", ConvergenceWarning, stacklevel=2)
+        return self
+
+    @in_turn()
+    def extend(self, X: Any, *, groups: Any = None) -> Self:
+        """Add rows after the fitted ones, with a short further training. See docs/curation.md.
+
+        The old clusters keep their numbers and names. `new_clusters_` has the numbers of those that are new.
+
+        Args:
+            X: Rows with the fitted columns, (M, n_features_in_).
+            groups: Their groups, (M,), if the fit had groups.
+
+        Returns:
+            This estimator.
+        """
+        check_is_fitted(self)
+        values, before = validation.checked(self, X), self.n_clusters_
+        with memory_advice(MEMORY_OPTIONS):
+            pool = extended(Settings.of(self), self.pool_, self.cluster_names_, values, groups)
+            self._adopt(pool, self.history_, getattr(self, "feature_names_in_", None))
+        self.new_clusters_ = np.arange(before, self.n_clusters_)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **fit_options: Any) -> Floats:
@@ -379,10 +401,7 @@ class NPDV(Inspection, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         self.point_index_ = fitted.point_of.copy()
         self.convergence_ = convergence(fitted.program, self.schedule, history)
         self.embedding_ = fitted.by_row(self.model_.visualization.embedding)
-        self.cluster_probabilities_ = self.probabilities_at(1.0)
-        self.labels_ = self.cluster_probabilities_.argmax(1)
-        self.n_clusters_ = self.cluster_probabilities_.shape[1]
-        self.cluster_names_ = side.cluster_names(fitted, self.labels_)
+        self._read_clusters()
         self.latent_mean_, self.latent_std_ = (
             fitted.by_row(fitted.moments[0]),
             fitted.by_row(fitted.moments[1].sqrt()),

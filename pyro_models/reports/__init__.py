@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pyro_models.reports.npdv.breakdown import plot_clusters_by
     from pyro_models.reports.npdv.figures import (
         plot_clusters,
         plot_cross_table,
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "plot_clusters",
+    "plot_clusters_by",
     "plot_cross_table",
     "plot_entropy",
     "plot_history",
@@ -34,7 +36,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # These import torch, which `npdv inspect` does without.
     if name in __all__:
-        return getattr(
-            import_module(f"{__name__}.npdv.{'page' if name == 'write_report' else 'figures'}"), name
-        )
+        module = {"write_report": "page", "plot_clusters_by": "breakdown"}.get(name, "figures")
+        return getattr(import_module(f"{__name__}.npdv.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,7 +8,7 @@ from pyro_models.data.features.text_features import TextFeaturizer, text_dataset
 from pyro_models.data.readers.labels import as_name, read_labels
 from pyro_models.data.readers.missing import blanked
 from pyro_models.data.readers.request import Request, find_column, find_columns, listed, name_key
-from pyro_models.data.readers.side_columns import with_side_columns
+from pyro_models.data.readers.side_columns import with_other_columns, with_side_columns
 from pyro_models.data.readers.tables.cells import is_missing
 from pyro_models.data.readers.tables.columns import MAX_CATEGORIES, categories, columns_dataset
 from pyro_models.data.readers.tables.numeric import Numbers, read_numbers
@@ -73,6 +73,8 @@ def table_dataset(table: Table, request: Request) -> Dataset:
         *data.notes,
     ]
     data = replace(data, ids=ids, labels=labels, notes=notes)
+    others = {table.names[index]: index for index in roles if (table.names[index], id_column) != ("id", "id")}
+    data = with_other_columns(data, list(others), lambda name: table.strings(others[name]))
     return with_side_columns(data, {field: (table.names[i], table.strings(i)) for field, i in side.items()})
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pyro_models.cli.command import Parser, add_device_option, add_run_options, handler, run, whole_number
 from pyro_models.cli.npdv.compare.options import add_compare
+from pyro_models.cli.npdv.curation.options import add_curation
 from pyro_models.cli.npdv.inspect.options import add_inspect
 from pyro_models.cli.npdv.options import (
     add_columns,
@@ -28,6 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     about = "Place new rows in a saved model's map and clusters."
     _add_apply(commands.add_parser("apply", help=about, description=about))
     add_inspect(commands)
+    add_curation(commands)
     add_compare(commands)
     add_reference(commands)
     return run(parser, argv)

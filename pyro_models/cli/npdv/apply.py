@@ -32,7 +32,7 @@ from pyro_models.runtime.devices import resolve_device
 def apply(args: argparse.Namespace) -> None:
     _check_outputs(args)
     model = load_model(args.model, args)
-    featurizer = _featurizer(model, args)
+    featurizer = applied_featurizer(model, args)
     if args.imputed and not isinstance(featurizer, TableFeaturizer):
         raise InputError(
             "--imputed fills the cells of a table, and this model was fitted to text or pictures"
@@ -83,7 +83,7 @@ def _check_outputs(args: argparse.Namespace) -> None:
         taken.add(path.resolve())
 
 
-def _featurizer(model: NPDV, args: argparse.Namespace) -> Featurizer:
+def applied_featurizer(model: NPDV, args: argparse.Namespace) -> Featurizer:
     """The fit's featurizer. A model saved from Python has none, so its columns are not scaled."""
     featurizer = load_featurizer(args.model)
     if isinstance(featurizer, Embedder | PictureEmbedder):

@@ -14,6 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from pyro_models.cli.command import say
+from pyro_models.cli.npdv.curation.saved_rows import save_rows
 from pyro_models.cli.npdv.data import BROWN_GROUPS, read_data
 from pyro_models.cli.npdv.model_folder import save_model
 from pyro_models.cli.npdv.parts import NAMES, build_part, build_priors
@@ -43,7 +44,7 @@ from pyro_models.runtime.names import escape_controls, for_terminal, printable
 RESULTS = (
     *("points.csv", "clusters.csv", "metrics.json", "map.png", "report.html", FINDINGS_FILE),
     TYPICAL_FILE,
-    *("model/model.json", "model/featurizer.txt", "model/featurizer/model.json"),
+    *("model/model.json", "model/featurizer.txt", "model/featurizer/model.json", "rows/model.json"),
 )
 GROUPS_TABLE = "groups.csv"
 HEADLINES = {"knn_accuracy": "10-NN accuracy in the map", "ari": "ARI", "ami": "AMI"}
@@ -56,7 +57,7 @@ def fit(args: argparse.Namespace) -> None:
     out = args.out or Path("runs", f"{source}-seed{args.seed}")
     if args.corpus == "brown" and isinstance(model.prior, GroupedPrior):
         args.group_column = args.group_column or BROWN_GROUPS
-    _output(out, grouped=bool(args.group_column)).check(args.input)
+    fit_output(out, grouped=bool(args.group_column)).check(args.input)
     if args.input and out.resolve().is_relative_to(args.input.resolve()) and (out / "report.html").exists():
         raise InputError(f"the input holds the results in {out}, which would be read as data; move them")
     data = in_own_units(read_data(args), model.likelihood)
@@ -87,7 +88,7 @@ def fit(args: argparse.Namespace) -> None:
         raise
 
 
-def _output(out: Path, *, grouped: bool) -> Output:
+def fit_output(out: Path, *, grouped: bool) -> Output:
     names = (*RESULTS, GROUPS_TABLE) if grouped else RESULTS
     return Output(out, "npdv fit", names, ("model/featurizer.txt", b"This model reads"), (GROUPS_TABLE,))
 
@@ -95,7 +96,7 @@ def _output(out: Path, *, grouped: bool) -> Output:
 def report(out: Path, data: Dataset, model: NPDV, run: dict[str, Any]) -> None:
     scores = run | fit_scores(data, model)
     clusters = clusters_table(data, model)
-    with _output(out, grouped=data.groups is not None).staged() as folder:
+    with fit_output(out, grouped=data.groups is not None).staged() as folder:
         write_results(folder, data, model, clusters, scores)
         written = sorted(path.name + "/" * path.is_dir() for path in folder.iterdir())
     remove_checkpoints(out / "checkpoint")
@@ -155,6 +156,7 @@ def write_results(
     write_findings(folder / FINDINGS_FILE, found)
     write_fit_page(folder / "report.html", data, model, scores, found)
     save_model(folder / "model", model, data.featurizer)
+    save_rows(folder / "rows", data)
 
 
 def show(clusters: pd.DataFrame, scores: dict[str, Any], kept: str) -> None:

@@ -51,7 +51,7 @@ class Inspection:
             The columns `size`, `weight`, `weight_low`, `weight_high`, `mean_probability`, `confused_with` and
             `confusion`: the mean probability that the cluster's members give to `confused_with`. With
             several chains, also `recovery`: the mean Jaccard index with each chain's closest cluster.
-            With `known_labels`, also `name`.
+            If any cluster has one, also `name`.
         """
         probabilities = self._probabilities(resolution)
         members = probabilities[self.fitted_.counted]
@@ -69,8 +69,9 @@ class Inspection:
         }
         if len(self.pool_.chains) > 1:
             table["recovery"] = self.pool_.recovery(resolution, probabilities.argmax(1))
-        if self.fitted_.side.known_labels:
-            table["name"] = pd.Series(side.cluster_names(self.fitted_, probabilities.argmax(1)), dtype=object)
+        names = side.cluster_names(self.pool_, probabilities.argmax(1))
+        if pd.notna(names).any():
+            table["name"] = pd.Series(names, dtype=object)
         return pd.DataFrame(table).rename_axis("cluster")
 
     def group_weights(
@@ -90,7 +91,7 @@ class Inspection:
         """
         named, rng = self._named(1.0), _generator(random_state)
         check_whole("n_draws", n_draws, 1, side.MAX_DRAWS)
-        return side.group_table(self.fitted_, named, n_draws, CREDIBLE, rng, vary_clusters=vary_clusters)
+        return side.group_table(self.pool_, named, n_draws, CREDIBLE, rng, vary_clusters=vary_clusters)
 
     def assignments(self, resolution: float = 1.0) -> pd.DataFrame:
         """A row for each fitted row: its two likeliest clusters, and the entropy of all, in nats.
@@ -237,6 +238,10 @@ class Inspection:
         """
         check_is_fitted(self)
         merges, draws, clusters, likeliest = self.pool_.leaves()
+        if self.pool_.edits.steps or self.pool_.edits.kept:
+            held = np.zeros((len(clusters), (chances := self._named(1.0).probabilities()).shape[1]))
+            np.add.at(held, likeliest, chances)
+            clusters = held.argmax(1)
         under = trees.leaves_under(merges)
         sizes = np.bincount(likeliest[self.fitted_.point_of[self.fitted_.counted]], minlength=under.shape[1])
         parents, splits = np.zeros(len(under), int), np.full(len(under), np.nan)

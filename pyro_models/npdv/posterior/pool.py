@@ -1,7 +1,7 @@
 """The posterior over clusters of one or more chains: a mixture of theirs, with aligned labels."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from pyro_models.clustering.side.group_weights import sample_group_weights
 from pyro_models.clustering.trees import Floats, Indices
 from pyro_models.npdv.posterior.agreement import ChainAgreement, central_chain
 from pyro_models.npdv.posterior.consensus import Consensus, chain_weights, indicator, occupied
+from pyro_models.npdv.posterior.edits import Edits
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.posterior.partitions import Partitions
 from pyro_models.priors import GroupedPrior, Prior
@@ -109,6 +110,7 @@ class Pool:
 
     chains: Sequence[Fitted]
     consensus: Consensus | None = None
+    edits: Edits = field(default_factory=Edits)
 
     @classmethod
     def of(cls, chains: Sequence[Fitted]) -> "Pool":
@@ -128,6 +130,21 @@ class Pool:
         return self._mixture([chain.partitions() for chain in self.chains])
 
     def named_partitions(self, resolution: float = 1.0) -> Mixture:
+        """The clusters that are reported: as the `edits` leave them, at this many times their resolution."""
+        named = self._unedited(resolution * self.edits.resolution)
+        if not self.edits.renumbers:
+            return named
+        chances = named.probabilities()
+        numbers = self.edits.numbers(chances.argmax(1))
+        while True:  # Merged clusters can together outweigh a third in all its points. They then take it in.
+            merged = chances @ indicator(numbers)
+            if (held := np.isin(np.arange(merged.shape[1]), labels := merged.argmax(1))).all():
+                break
+            hosts = np.where(held, np.arange(len(held)), (indicator(labels).T @ merged).argmax(0))
+            numbers = np.unique(hosts, return_inverse=True)[1][numbers]
+        return self._mixture([own.with_draws(np.append(numbers, -1)[own.draws]) for own in named.members])
+
+    def _unedited(self, resolution: float) -> Mixture:
         """As `Fitted.named_partitions`, with numbers that mean the same in every chain."""
         if self.consensus is None:
             return self._mixture([self.chains[0].named_partitions(resolution)])
@@ -153,7 +170,8 @@ class Pool:
         counted = self.chains[0].counted
         ours, best = indicator(labels[counted]), []
         for chain in self.chains:
-            theirs = chain.named_partitions(resolution).likeliest_clusters()[chain.point_of[counted]]
+            named = chain.named_partitions(resolution * self.edits.resolution)
+            theirs = named.likeliest_clusters()[chain.point_of[counted]]
             shared = (ours.T @ indicator(theirs)).toarray()
             best.append((shared / (shared.sum(1, keepdims=True) + shared.sum(0) - shared)).max(1))
         return np.asarray(np.mean(best, 0))

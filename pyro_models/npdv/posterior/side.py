@@ -5,30 +5,30 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyro_models.errors import InputError
-from pyro_models.npdv.posterior.fitted import Fitted
-from pyro_models.npdv.posterior.pool import Mixture
+from pyro_models.npdv.posterior.pool import Mixture, Pool
 
 MAX_DRAWS = 100_000
 MAX_CELLS = 2**25
 """Draws times groups times clusters, at one time."""
 
 
-def cluster_names(fitted: Fitted, labels: NDArray[np.intp]) -> NDArray[np.object_]:
-    """The known label of each cluster of the rows, or None.
+def cluster_names(pool: Pool, labels: NDArray[np.intp]) -> NDArray[np.object_]:
+    """The name of each cluster of the rows, or None: its known label, unless it has been renamed.
 
     A coarser resolution can join classes, and such a cluster is called "a + b".
     """
+    fitted = pool.chains[pool.lead]
     names: NDArray[np.object_] = np.full(labels.max() + 1, None)
     if known := fitted.side.known_labels:
         pairs = np.unique(np.stack([labels, known.codes])[:, known.codes >= 0], axis=1)
         for cluster in np.unique(pairs[0]):
             held = [known.names[code] for code in pairs[1, pairs[0] == cluster]]
             names[cluster] = held[0] if len(held) == 1 else " + ".join(map(str, held))
-    return names
+    return pool.edits.names(labels[np.unique(fitted.point_of, return_index=True)[1]], names)
 
 
 def group_table(
-    fitted: Fitted,
+    pool: Pool,
     named: Mixture,
     n_draws: int,
     level: float,
@@ -37,6 +37,7 @@ def group_table(
     vary_clusters: bool,
 ) -> pd.DataFrame:
     """The table of `NPDV.group_weights`."""
+    fitted = pool.chains[pool.lead]
     if (groups := fitted.side.groups) is None:
         raise InputError("the model has no groups; fit it with groups=..., or --group-column")
     labels = named.probabilities().argmax(1)[fitted.point_of]
@@ -58,6 +59,6 @@ def group_table(
             "weight_high": high,
         }
     )
-    if fitted.side.known_labels:
-        table.insert(2, "name", pd.Series(np.tile(cluster_names(fitted, labels), count), dtype=object))
+    if pd.notna(names := cluster_names(pool, labels)).any():
+        table.insert(2, "name", pd.Series(np.tile(names, count), dtype=object))
     return table

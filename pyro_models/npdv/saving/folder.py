@@ -18,6 +18,7 @@ from pyro_models.npdv.inputs.encoding import Encoding
 from pyro_models.npdv.inputs.far_groups import FarGroups
 from pyro_models.npdv.inputs.side import SideInputs
 from pyro_models.npdv.posterior.consensus import Consensus
+from pyro_models.npdv.posterior.edits import Edits
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.posterior.pool import Pool
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
@@ -60,6 +61,8 @@ def write_model(folder: str | os.PathLike[str], saved: Saved) -> None:
     }
     if saved.pool.consensus:
         config["n_chains"] = len(saved.pool.chains)
+    if saved.pool.edits != Edits():
+        config["edits"] = asdict(saved.pool.edits)
     save_folder(folder, _KIND, config, _pool_tensors(saved.pool))
 
 
@@ -68,6 +71,7 @@ def read_model(folder: str | os.PathLike[str], device: str | torch.device, own: 
     try:
         parts = rebuild_parts(config["parts"], own)
         pool = _read_pool(parts, tensors, config.get("n_chains", 1), resolve_device(device))
+        pool.edits = Edits.restored(config["edits"]) if "edits" in config else Edits()
         options = {
             **vars(parts),
             **{name: config[name] for name in ("standardize", "random_state", "latent_dim")},

@@ -70,6 +70,7 @@ class Answers:
             "entropy": _number(self.level["entropy"][row], 4),
             "label": None if labels is None else labels["names"][labels["codes"][row]],
             "text": None if texts is None else texts[row],
+            "columns": {other["name"]: other["cells"][row] for other in self.findings.get("others", ())},
         }
 
     def _features(self, row: int) -> list[Answer]:

@@ -22,6 +22,10 @@ def contents(data: Dataset, shifts: np.ndarray | None) -> dict[str, Any]:
     return {
         "texts": texts,
         "texts_cut_at": cut,
+        "others": [
+            {"name": name, "cells": [cell[:SHORTEST_CUT] for cell in cells]}
+            for name, cells in list(data.other_columns.items())[: MAX_CELLS // len(data)]
+        ],
         "terms": _terms(data),
         "pixels": _pictures(data),
         "features": None if shifts is None else _features(data, shifts),

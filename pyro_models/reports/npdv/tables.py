@@ -15,6 +15,7 @@ from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.reports.npdv.answers import described
 
 TYPICAL = 3
+APPLY_COLUMNS = ("new_cluster_probability", "uncertainty", "log_density")
 KEYWORDS = 10
 SHORT_TEXT = 300
 """Where the median text has more characters, whole texts would bury a table."""
@@ -34,6 +35,10 @@ def points_table(
     for name, values in given.items():
         if values is not None:
             table[name] = pd.Series(list(values), dtype=object)
+    for name, cells in data.other_columns.items():
+        while name in table or name in APPLY_COLUMNS:
+            name += "_input"
+        table[name] = pd.Series(cells, dtype=object)
     return table
 
 

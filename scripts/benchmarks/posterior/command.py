@@ -8,23 +8,26 @@ import numpy as np
 
 from pyro_models.cli.command import whole_number
 
-CHECKS = ("bayes", "separation", "concentration", "seeds", "chains", "guides", "labels", "dimensions")
+CHECKS = (
+    *("bayes", "separation", "concentration", "seeds", "chains"),
+    *("guides", "labels", "dimensions", "extend"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description="Check NPDV's posterior over clusterings.")
     parser.add_argument("check", choices=CHECKS)
-    parser.add_argument("sets", nargs="*", type=Path, help="for seeds, chains, labels: .npz files of X and y")
+    parser.add_argument("sets", nargs="*", type=Path, help="where needed: .npz files of X and y")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--rows", type=whole_number(20), default=500, help="for `dimensions`")
     parser.add_argument("--figure", type=Path, default=Path("runs/reliability.png"))
     args = parser.parse_args(argv)
     if args.check == "seeds" and (not args.sets or len(args.seeds) < 2):
         parser.error("`seeds` needs one or more sets, and two or more seeds")
-    if args.check in ("chains", "labels") and not args.sets:
+    if args.check in ("chains", "labels", "extend") and not args.sets:
         parser.error(f"`{args.check}` needs one or more sets")
 
-    from benchmarks.posterior import between_seeds, few_labels, guides, known_answers, pooling
+    from benchmarks.posterior import between_seeds, few_labels, growth, guides, known_answers, pooling
     from benchmarks.sets import read_set
 
     if args.check == "seeds":
@@ -38,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(few_labels.few_labels([read_set(path) for path in args.sets], args.seeds))
     elif args.check == "dimensions":
         print(known_answers.planted_dimensions(args.seeds, args.rows))
+    elif args.check == "extend":
+        print(growth.growth([read_set(path) for path in args.sets], args.seeds))
     else:
         checks = known_answers.against_bayes, known_answers.drawn_apart, known_answers.under_concentrations
         print(checks[CHECKS.index(args.check)](args.seeds))

@@ -50,6 +50,7 @@ def show_point(point: Answer) -> None:
     lines = {
         "Text": point["text"],
         "Label": point["label"],
+        "Other columns": ", ".join(f"{name} = {cell}" for name, cell in point["columns"].items() if cell),
         "Features": ", ".join(cells),
         "Likeliest clusters": _probabilities(point["likeliest"]),
         "Entropy": f"{point['entropy']:.3g} nats",

@@ -79,6 +79,7 @@ class Fit {
       ["outlier_score", (row) => this.outlier[row]],
       this.labels && ["label", (row) => this.labelOf(row)],
       this.texts && ["text", (row) => this.texts[row]],
+      ...this.others.map(({ name, cells }) => [name, (row) => cells[row]]),
     ].filter(Boolean);
     return [columns.map(([name]) => name), ...rows.map((row) => columns.map(([, cell]) => cell(row)))];
   }

@@ -93,6 +93,7 @@ class Panel {
         element("p.hint", {}, "This row has no usable word or cell, so it is no evidence for any cluster."),
       listing([
         ["Label", fit.labelOf(row)],
+        ...fit.others.map(({ name, cells }) => [name, cells[row]]),
         ["Assignment entropy", entropyOf(fit, row)],
         ["Outlier score", Number.isFinite(outlier) && `${digits(outlier)} nats, rank ${whole(above())}`],
         ["Map uncertainty", fit.spread && `± ${digits(fit.spread[row], 2)}`],

@@ -1,0 +1,1 @@
+"""What a user does with a finished fit: name and merge its clusters, tabulate them, and add rows."""

@@ -1,0 +1,61 @@
+"""`npdv edit`, `npdv by` and `npdv extend` on one folder of generated tickets."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pyro_models.cli.npdv import main
+
+TOPICS = [
+    "invoice refund payment charge receipt card",
+    "password login account locked reset email",
+    "parcel courier delivery tracking address delayed",
+    "screen battery charger broken warranty repair",
+]
+
+
+def tickets(topics, seed):
+    rng = np.random.default_rng(seed)
+    texts = [" ".join(rng.choice(TOPICS[topic].split(), 9)) for topic in topics]
+    days = pd.date_range("2024-01-01", periods=len(topics), freq="2D").strftime("%Y-%m-%d")
+    return pd.DataFrame({"text": texts, "date": days, "cluster": [f"desk {topic}" for topic in topics]})
+
+
+def test_from_a_fit_to_named_and_grown_clusters(tmp_path, monkeypatch, capsys):
+    def run(command):
+        status = main(command.split())
+        return status, "".join(capsys.readouterr())
+
+    monkeypatch.chdir(tmp_path)
+    topics = np.repeat([0, 1, 2], [50, 40, 30])
+    tickets(topics, 0).to_csv("old.csv", index=False)
+    tickets([3] * 30 + [2] * 5, 1).to_csv("new.csv", index=False)
+    assert run("fit --input old.csv --out out --warm-up 10 --rounds 0")[0] == 0
+    points = pd.read_csv("out/points.csv")
+    assert (points["cluster"] == topics).all()
+    assert points["cluster_input"].tolist() == [f"desk {topic}" for topic in topics]
+
+    assert "cluster's number" in run("edit out --merge 0 9")[1]
+    Path("names.csv").write_text("cluster;name\n0;Bürö\n1;Bürö\n")
+    assert run("edit out --edits names.csv --rename 2=Post")[0] == 0
+    assert pd.read_csv("out/clusters.csv")[["size", "name"]].values.tolist() == [[90, "Bürö"], [30, "Post"]]
+    assert run("apply out --input old.csv --out placed.csv")[0] == 0
+    assert pd.read_csv("placed.csv")["name"].equals(pd.read_csv("out/points.csv")["name"])
+    assert json.loads(run("inspect out --point 119 --json")[1])["columns"]["cluster"] == "desk 2"
+    assert "Post" in run("inspect out")[1]
+
+    assert "the columns are date, cluster" in run("by out author")[1]
+    assert run("by out date --period Q")[0] == 0
+    shares = pd.read_csv("out/by-date.csv").set_index(["value", "name"])["share"]
+    assert shares["2024Q1", "Bürö"] > 0.9
+    assert shares["2024Q3", "Bürö"] < 0.2
+    assert Path("out/by-date.png").exists()
+
+    assert run("edit out --undo")[0] == 0
+    assert len(pd.read_csv("out/clusters.csv")) == 3
+    assert "New clusters: 3." in run("extend out --input new.csv")[1]
+    points = pd.read_csv("out/points.csv")
+    assert points["cluster"].tolist() == [*topics, *[3] * 30, *[2] * 5]
+    assert "battery" in pd.read_csv("out/clusters.csv")["keywords"][3]
