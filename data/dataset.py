@@ -41,6 +41,8 @@ class Dataset:
         groups: (N,) each row's group, for `NPDV.fit`. An empty string is a row with none.
         known_labels: (N,) the classes that `NPDV.fit` is to be told. An empty string is unknown.
         other_columns: The columns that are not mapped, such as author and date, by name: (N,) strings each.
+        covariates: The nuisance variables for `NPDV.fit`, by name: (N,) names or numbers each.
+        feature_symbols: (D,) what reports call the columns, where their names are ids, as of genes.
     """
 
     name: str
@@ -59,6 +61,8 @@ class Dataset:
     groups: NDArray[np.str_] | None = None
     known_labels: NDArray[np.str_] | None = None
     other_columns: dict[str, list[str]] = field(default_factory=dict)
+    covariates: dict[str, list[Any]] = field(default_factory=dict)
+    feature_symbols: list[str] | None = None
 
     def __post_init__(self) -> None:
         """Whatever containers a user passes are turned into the annotated ones."""
@@ -81,7 +85,8 @@ class Dataset:
                     raise InputError(f"there are {len(strings):,} {name} for features of {features.shape}")
                 object.__setattr__(self, name, np.array(strings, str) if name in _CATEGORIES else strings)
         others = {str(name): as_strings(cells) for name, cells in dict(self.other_columns).items()}
-        if wrong := [name for name, cells in others.items() if len(cells) != len(self)]:
+        object.__setattr__(self, "covariates", {n: list(cells) for n, cells in dict(self.covariates).items()})
+        if wrong := [name for name, cells in (others | self.covariates).items() if len(cells) != len(self)]:
             raise InputError(f"the column {wrong[0]!r} must have a value for each of the {len(self):,} rows")
         object.__setattr__(self, "other_columns", others)
 
@@ -93,7 +98,7 @@ class Dataset:
         check_limit(limit)
         if limit is None or limit >= len(self):
             return self
-        rows = _drawn_rows(len(self), limit, seed)
+        rows = drawn_rows(len(self), limit, seed)
         return replace(
             self,
             features=self.features[rows],
@@ -102,6 +107,7 @@ class Dataset:
             groups=None if self.groups is None else self.groups[rows],
             known_labels=None if self.known_labels is None else self.known_labels[rows],
             other_columns={name: [cells[row] for row in rows] for name, cells in self.other_columns.items()},
+            covariates={name: [cells[row] for row in rows] for name, cells in self.covariates.items()},
             texts=None if self.texts is None else [self.texts[row] for row in rows],
             empty=None if self.empty is None else self.empty[rows],
             term_counts=None if self.term_counts is None else self.term_counts[rows],
@@ -117,7 +123,7 @@ class PicturedDataset(Dataset):
 
     def sample(self, limit: int | None, seed: int = 0) -> "PicturedDataset":
         kept = cast("PicturedDataset", super().sample(limit, seed))
-        return replace(kept, pictures=self.pictures[_drawn_rows(len(self), len(kept), seed)])
+        return replace(kept, pictures=self.pictures[drawn_rows(len(self), len(kept), seed)])
 
 
 def check_limit(limit: int | None) -> None:
@@ -125,7 +131,7 @@ def check_limit(limit: int | None) -> None:
         raise InputError(f"limit must be a whole number of at least 1, not {limit!r}")
 
 
-def _drawn_rows(count: int, limit: int, seed: int) -> NDArray[np.intp]:
+def drawn_rows(count: int, limit: int, seed: int) -> NDArray[np.intp]:
     return np.sort(np.random.default_rng(seed).choice(count, limit, replace=False))
 
 

@@ -25,6 +25,7 @@ class TableFeaturizer:
     missing: what the user said stands for an empty cell.
     decimals: the decimal mark of each column whose file showed it. None if the fit did not record them.
     id_column: the column that named the rows.
+    layer, use_rep: where in an .h5ad file the values were, if not in X.
     """
 
     kind: ClassVar[str] = "table"
@@ -35,6 +36,8 @@ class TableFeaturizer:
     missing: list[str] = field(default_factory=list)
     decimals: dict[str, str] | None = field(default_factory=dict)
     id_column: str | None = None
+    layer: str | None = None
+    use_rep: str | None = None
 
     @classmethod
     def unscaled(cls, columns: list[str] | None, width: int) -> "TableFeaturizer":
@@ -82,13 +85,13 @@ class TableFeaturizer:
 
     def state(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         """A config for JSON, and arrays for safetensors."""
-        names = ("kind", "columns", "categories", "missing", "decimals", "id_column")
+        names = ("kind", "columns", "categories", "missing", "decimals", "id_column", "layer", "use_rep")
         return {name: getattr(self, name) for name in names}, {"offset": self.offset, "scale": self.scale}
 
     @classmethod
     def from_state(cls, config: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> "TableFeaturizer":
         words = dict(config["categories"]), list(config.get("missing", ()))
-        reading = config.get("decimals"), config.get("id_column")
+        reading = (config.get(name) for name in ("decimals", "id_column", "layer", "use_rep"))
         return cls(config["columns"], arrays["offset"], arrays["scale"], *words, *reading)
 
 

@@ -91,8 +91,8 @@ def text_dataset(
         raise InputError("stop_words cannot go with an earlier fit's featurizer, which has its own")
     strings = as_strings(texts)
     sources = None if documents is None else np.unique(np.asarray(documents), return_inverse=True)[1]
-    if sources is not None and np.shape(documents) != (len(strings),):
-        raise InputError(f"documents has shape {np.shape(documents)}, for {len(strings):,} texts")
+    if sources is not None and sources.shape != (len(strings),):
+        raise InputError(f"documents has shape {sources.shape}, for {len(strings):,} texts")
     omissions = featurizer.omissions if featurizer else Omissions.of(strings, stop_words)
     stripped = omissions.stripped(strings)
     needed = 5 if len(strings) >= 5000 else 2 if len(strings) >= 100 else 1

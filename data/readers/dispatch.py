@@ -53,6 +53,9 @@ def read_input(
     header: int | None = None,
     ignore_rows: Sequence[int] = (),
     keep_rows: Sequence[int] = (),
+    batch_columns: Sequence[str | int] = (),
+    layer: str | None = None,
+    use_rep: str | None = None,
 ) -> Dataset:
     """Read a table, an array, a text file, or a folder of documents or pictures, as `npdv fit --input` does.
 
@@ -77,6 +80,9 @@ def read_input(
         header: The row that names the columns, or 0 for none. Rows count from 1, as in the notes.
         ignore_rows: Rows to leave out.
         keep_rows: Rows to keep, though they seem to be totals, headings or footnotes.
+        batch_columns: The columns of nuisance variables, which become `covariates`.
+        layer: The layer of an .h5ad file to read in place of X.
+        use_rep: Or its entry of `obsm`.
 
     Returns:
         A `Dataset` with scaled (N, D) features. Its `notes` say what was used, and what was set aside and
@@ -91,11 +97,12 @@ def read_input(
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal must be . or , and not {decimal!r}")
     header = min(_row_numbers(header), default=None)
-    how = _codec(encoding), decimal, header, _row_numbers(ignore_rows), _row_numbers(keep_rows)
-    request = Request(
-        Path(path).expanduser(), text, label, featurizer, chosen, ignored, codes, sheet, side, *how, stop_words
-    )
+    what = text, label, featurizer, chosen, ignored, codes, sheet, side
+    how = _codec(encoding), decimal, header, _row_numbers(ignore_rows), _row_numbers(keep_rows), stop_words
+    request = Request(Path(path).expanduser(), *what, *how, _as_strings(batch_columns), layer, use_rep)
     try:
+        if request.path.suffix.lower() != ".h5ad":
+            request.refuse(["layer", "use_rep"], "not an .h5ad file")
         if wants_pictures(request):
             request.refuse(["encoding", "stop_words"], "a collection of pictures")
             return read_pictures(request, limit, seed)
@@ -122,7 +129,7 @@ def read_input(
     return data.sample(limit, seed)
 
 
-def read_table(path: Path) -> "Table":
+def read_table(path: Path) -> Table:
     """A file's columns as text, for a small table of settings."""
     try:
         if not isinstance(found := _reader(path)(Request(path)), Table):
@@ -180,7 +187,8 @@ def _lines_or_table(request: Request) -> Dataset | Table:
     named = request.text_column or request.label_column or request.columns or request.ignore_columns
     first_cells = re.split(r"[\t;|,]", next(file.lines(), ""))
     fitted = request.known_names() & set(map(name_key, first_cells))
-    if named or fitted or request.side_columns or request.header is not None or looks_like_a_table(file):
+    described = request.side_columns or request.batch_columns
+    if named or described or fitted or request.header is not None or looks_like_a_table(file):
         return read_delimited(request, file)
     return read_lines(file, request)
 

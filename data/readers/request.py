@@ -34,6 +34,9 @@ class Request:
     ignore_rows: Collection[int] = ()
     keep_rows: Collection[int] = ()
     stop_words: StopWords | None = None
+    batch_columns: Sequence[str] = ()
+    layer: str | None = None
+    use_rep: str | None = None
 
     @property
     def name(self) -> str:
@@ -42,7 +45,7 @@ class Request:
     def known_names(self) -> set[str]:
         """Keys of the names that the header is expected to hold."""
         names = [self.text_column, self.label_column, *self.columns, *self.ignore_columns]
-        names += self.side_columns.values()
+        names += [*self.side_columns.values(), *self.batch_columns]
         names = [name for name in names if name and not name.isdecimal()]  # A number may be a position.
         if isinstance(self.featurizer, TextFeaturizer | Embedder):
             names.append(self.featurizer.column)
@@ -52,9 +55,8 @@ class Request:
 
     def had_no_header(self) -> bool:
         """Whether the fitted file's columns were numbered."""
-        fitted = self.featurizer
-        names = fitted.columns if isinstance(fitted, TableFeaturizer) else [fitted.column] if fitted else None
-        return bool(names) and all(re.fullmatch(r"column \d+", name or "") for name in names or ())
+        names = getattr(self.featurizer, "columns", None) or [getattr(self.featurizer, "column", None)]
+        return all(re.fullmatch(r"column \d+", name or "") for name in names)
 
     def missing_words(self) -> list[str]:
         return [
@@ -83,7 +85,7 @@ class Request:
 
     def refuse_columns(self, what: str) -> None:
         self.refuse_table_options(what)
-        for column in (self.text_column, self.label_column, *self.side_columns.values()):
+        for column in (self.text_column, self.label_column, *self.side_columns.values(), *self.batch_columns):
             if column is not None:
                 raise InputError(f"there is no column {column!r}: {what} has no named columns")
 

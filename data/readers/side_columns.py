@@ -1,4 +1,4 @@
-"""The columns that describe each row without being features: its group, a known class, and the rest."""
+"""The columns that describe each row without being features: its group, batch, class and the rest."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -8,6 +8,7 @@ import numpy as np
 
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.readers.labels import read_labels
+from pyro_models.data.readers.request import listed
 
 MAX_OTHERS = 100
 Cells = tuple[str, Iterable[object]]
@@ -27,6 +28,12 @@ def with_side_columns(data: Dataset, columns: Mapping[str, Cells]) -> Dataset:
         notes.append(f"{title}: {column}, with {count:,} {unit} for {given:,} of the {len(values):,} rows.")
         found[field] = values
     return replace(data, notes=notes, **found)
+
+
+def with_covariates(data: Dataset, columns: Mapping[str, Iterable[object]]) -> Dataset:
+    notes = [f"Covariates: {listed(list(columns))}."] if columns else []
+    covariates = {name: list(cells) for name, cells in columns.items()}
+    return replace(data, covariates=covariates, notes=[*data.notes, *notes])
 
 
 def with_other_columns(data: Dataset, names: Sequence[str], cells: Callable[[str], Any]) -> Dataset:

@@ -74,6 +74,12 @@ class Output:
         for name in set(earlier) - set(written):
             (self.folder / name).unlink(missing_ok=True)
 
+    def wrote(self, name: str) -> bool:
+        """Whether the command has written this file, which may have been edited since."""
+        return (self.folder / name).is_file() and any(
+            line.endswith(f"  {name!a}".encode()) for line in self._recorded()
+        )
+
     def _refuse_others(self, names: Iterable[str]) -> None:
         for name in names:
             path, parents = self.folder / name, (self.folder / parent for parent in Path(name).parents[:-1])

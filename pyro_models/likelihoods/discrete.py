@@ -115,7 +115,7 @@ class PoissonLikelihood(_Counts):
 
 
 class NegativeBinomialLikelihood(_Counts):
-    """Overdispersed counts: mean m = s_n exp(f_d(x_n) + offset_d) and variance m + m^2 / r_d, with r_d learnt.
+    """Overdispersed counts: mean m = s_n exp(f_d(x_n) + offset_d) and variance m + m^2 / r_d; r is learnt.
 
     Args:
         n_inducing: The number of inducing points, M. Data with fewer rows gets one for each.

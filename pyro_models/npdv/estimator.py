@@ -172,7 +172,7 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
         return self
 
     @in_turn()
-    def extend(self, X: Any, *, groups: Any = None) -> Self:
+    def extend(self, X: Any, *, groups: Any = None, covariates: Any = None) -> Self:
         """Add rows after the fitted ones, with a short further training. See docs/curation.md.
 
         The old clusters keep their numbers and names. `new_clusters_` has the numbers of those that are new.
@@ -180,6 +180,7 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
         Args:
             X: Rows with the fitted columns, (M, n_features_in_).
             groups: Their groups, (M,), if the fit had groups.
+            covariates: Theirs, if the fit had any.
 
         Returns:
             This estimator.
@@ -187,7 +188,7 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
         check_is_fitted(self)
         values, before = validation.checked(self, X), self.n_clusters_
         with memory_advice(MEMORY_OPTIONS):
-            pool = extended(Settings.of(self), self.pool_, self.cluster_names_, values, groups)
+            pool = extended(Settings.of(self), self.pool_, self.cluster_names_, values, groups, covariates)
             self._adopt(pool, self.history_, getattr(self, "feature_names_in_", None))
         self.new_clusters_ = np.arange(before, self.n_clusters_)
         return self

@@ -1,6 +1,7 @@
 """NPDV on an AnnData object, in the manner of scanpy's tools."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 from pyro_models.data.dataset import Matrix
+from pyro_models.data.readers.formats.h5ad import gene_symbols
 from pyro_models.errors import InputError
+from pyro_models.likelihoods.size_factor import at_equal_depth
+from pyro_models.npdv.curation.markers import markers
 from pyro_models.npdv.estimator import NPDV
 
 
@@ -21,6 +25,7 @@ def fit_anndata(
     use_highly_variable: bool = True,
     key_added: str = "npdv",
     copy: bool = False,
+    covariates: str | Sequence[str] = (),
 ) -> Any:
     """Fit `model`, by default `NPDV()`, to an AnnData object, and write the results into it or into a copy.
 
@@ -32,7 +37,7 @@ def fit_anndata(
         obs["KEY"]               the clusters, as the categories "0", "1", ...
         obs["KEY_probability"]   the probability of that cluster
         obs["KEY_uncertainty"]   how far the cell moves in the map over draws of its latent
-        uns["KEY"]               "params", and each latent's "relevance"; with several chains, "chains_agree"
+        uns["KEY"]               "params", "markers", each latent's "relevance"; with chains, "chains_agree"
 
     Args:
         adata: An AnnData object of N cells.
@@ -42,6 +47,7 @@ def fit_anndata(
         use_highly_variable: Whether to keep only the genes in `var["highly_variable"]`.
         key_added: The name in the results' keys.
         copy: Whether to write into a copy.
+        covariates: The columns of `obs` that are nuisance variables, such as the batch.
 
     Returns:
         The copy, or None.
@@ -50,27 +56,39 @@ def fit_anndata(
         raise InputError(f"the results would replace the data, obsm[{use_rep!r}]; choose another key_added")
     values = _values(adata, use_rep, layer, use_highly_variable=use_highly_variable)
     model = NPDV() if model is None else model
-    if use_rep in (None, "X") and model.likelihood is None and _looks_like_counts(values):
+    if use_rep in (None, "X") and model.likelihood is None and looks_like_counts(values):
         warnings.warn(
             "the data looks like raw counts, whose totals will shape the map; "
-            "normalise them and take log1p first",
+            "use NegativeBinomialLikelihood, or normalise them and take log1p first",
             stacklevel=2,
         )
-    uncertainty = model.fit(values).map_uncertainty()
+    names = [covariates] if isinstance(covariates, str) else list(covariates)
+    model.fit(values, covariates={name: _entry(adata.obs, "obs", name) for name in names} or None)
     if use_rep in (None, "X") and layer is None:  # So that the genes of a query are matched by name.
         genes = adata.var_names
         genes = genes if len(genes) == values.shape[1] else genes[adata.var["highly_variable"].to_numpy(bool)]
         model.feature_names_in_ = np.array(list(map(str, genes)), dtype=object)
-    options = {**model.get_params(deep=False), "use_rep": use_rep, "layer": layer}
-
     adata = adata.to_memory(copy=True) if copy else adata
+    annotate(adata, model, use_rep=use_rep, layer=layer, key_added=key_added)
+    return adata if copy else None
+
+
+def annotate(
+    adata: Any, model: NPDV, *, use_rep: str | None = None, layer: str | None = None, key_added: str = "npdv"
+) -> None:
+    """Write the results of a model that was fitted to these cells, as `fit_anndata` does."""
+    options = {**model.get_params(deep=False), "use_rep": use_rep, "layer": layer}
     adata.obsm[f"X_{key_added}"] = model.embedding_.copy()
     adata.obsm[f"X_{key_added}_latent"] = model.latent_mean_.copy()
     adata.obs[key_added] = pd.Categorical.from_codes(
         model.labels_, pd.Index([str(cluster) for cluster in range(model.n_clusters_)], dtype=object)
     )
     adata.obs[f"{key_added}_probability"] = model.cluster_probabilities_.max(1)
-    adata.obs[f"{key_added}_uncertainty"] = uncertainty
+    adata.obs[f"{key_added}_uncertainty"] = model.map_uncertainty()
+    adata.obs.drop(columns=f"{key_added}_name", errors="ignore", inplace=True)
+    if any(names := [None if name is None else str(name) for name in model.cluster_names_]):
+        shown = np.array([name or str(cluster) for cluster, name in enumerate(names)], object)
+        adata.obs[f"{key_added}_name"] = pd.Series(shown[model.labels_], adata.obs.index, dtype=object)
     adata.uns[key_added] = {
         "params": {
             name: value if np.isscalar(value) else repr(value)
@@ -81,9 +99,20 @@ def fit_anndata(
     }
     if model.chain_agreement_:
         adata.uns[key_added]["chains_agree"] = model.chain_agreement_.agree
+    if layer is not None or adata.X is not None:
+        values = _values(adata, None, layer, use_highly_variable=False)
+        values = _logged(values) if looks_like_counts(values) else values
+        labels, genes = np.where(model.empty_, -1, model.labels_), list(map(str, adata.var_names))
+        adata.uns[key_added]["markers"] = markers(values, labels, genes, gene_symbols(adata.var))
     # scanpy's plots keep a colour for each category, and those of an earlier fit no longer apply.
     adata.uns.pop(f"{key_added}_colors", None)
-    return adata if copy else None
+
+
+def _logged(counts: Matrix) -> Matrix:
+    """log1p of counts at the median depth."""
+    counts = counts.astype(np.float32)
+    scaled = at_equal_depth(counts) * (np.nanmedian(np.ravel(counts.sum(1))) / counts.shape[1])
+    return scaled.log1p() if sparse.issparse(scaled) else np.log1p(scaled)
 
 
 def _values(adata: Any, use_rep: str | None, layer: str | None, *, use_highly_variable: bool) -> Any:
@@ -101,7 +130,7 @@ def _values(adata: Any, use_rep: str | None, layer: str | None, *, use_highly_va
     return values
 
 
-def _looks_like_counts(values: Matrix) -> bool:
+def looks_like_counts(values: Matrix) -> bool:
     first = values[:100]
     cells = first.data if sparse.issparse(first) else np.asarray(first)
     return bool(cells.size and cells.min() >= 0 and cells.max() > 1 and np.all(cells % 1 == 0))

@@ -16,7 +16,7 @@ from pyro_models.data.readers import limits
 from pyro_models.data.readers.labels import as_name, read_labels
 from pyro_models.data.readers.matrix import matrix_dataset
 from pyro_models.data.readers.request import Request, find_columns, listed
-from pyro_models.data.readers.side_columns import with_side_columns
+from pyro_models.data.readers.side_columns import with_covariates, with_other_columns, with_side_columns
 from pyro_models.data.readers.tables.table import Table, distinct_names
 from pyro_models.errors import InputError
 
@@ -59,7 +59,8 @@ def read_npz(request: Request) -> Dataset:
             for name in (request.label_column, request.text_column)
         )
         side = {field: keys[find_columns([name], keys)[0]] for field, name in request.side_columns.items()}
-        named = [name for name in (label, *side.values()) if name is not None]
+        batches = {name: keys[find_columns([name], keys)[0]] for name in request.batch_columns}
+        named = [name for name in (label, *side.values(), *batches.values()) if name is not None]
         key = text or _main_array({key: header for key, header in headers.items() if key not in named})
         if key in named:
             raise InputError(f"{key!r} cannot be both the labels and what is mapped")
@@ -68,6 +69,8 @@ def read_npz(request: Request) -> Dataset:
             if (shape := headers[name][0]) not in [(len(data),), (len(data), 1)]:
                 raise InputError(f"{name!r} has shape {shape}, not one label for each row of {key!r}")
         data = with_side_columns(data, {f: (name, load(name).ravel().tolist()) for f, name in side.items()})
+        data = with_covariates(data, {name: _plain(load(array)) for name, array in batches.items()})
+        data = with_other_columns(data, list(batches), data.covariates.__getitem__)
         notes = [*data.notes, f"Array used: {key}."]
         if others := [other for other in keys if other not in (key, *named)]:
             notes.append(f"Set aside {listed(others)} (other arrays; --label-column scores against one).")
@@ -75,6 +78,11 @@ def read_npz(request: Request) -> Dataset:
             return replace(data, notes=notes)
         labels, label_notes = read_labels(label, load(label).ravel().tolist())
         return replace(data, labels=labels, notes=[*notes, *label_notes])
+
+
+def _plain(column: NDArray[Any]) -> list[Any]:
+    cells: list[Any] = column.ravel().tolist()
+    return cells if column.dtype.kind in "iuf" else list(map(as_name, cells))
 
 
 def _header(file: IO[bytes]) -> Header:

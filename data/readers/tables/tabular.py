@@ -1,6 +1,9 @@
 """From a table to a data set: which columns become features, and why the others do not."""
 
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.features.table_features import TableFeaturizer
@@ -8,7 +11,7 @@ from pyro_models.data.features.text_features import TextFeaturizer, text_dataset
 from pyro_models.data.readers.labels import as_name, read_labels
 from pyro_models.data.readers.missing import blanked
 from pyro_models.data.readers.request import Request, find_column, find_columns, listed, name_key
-from pyro_models.data.readers.side_columns import with_other_columns, with_side_columns
+from pyro_models.data.readers.side_columns import with_covariates, with_other_columns, with_side_columns
 from pyro_models.data.readers.tables.cells import is_missing
 from pyro_models.data.readers.tables.columns import MAX_CATEGORIES, categories, columns_dataset
 from pyro_models.data.readers.tables.numeric import Numbers, read_numbers
@@ -28,7 +31,9 @@ def table_dataset(table: Table, request: Request) -> Dataset:
     )
     label = None if request.label_column is None else find_column(request.label_column, table.names)
     side = {field: find_column(name, table.names) for field, name in request.side_columns.items()}
-    table, numbers = _cleaned(table, request, chosen, [*side.values(), *([] if label is None else [label])])
+    batches = {name: find_column(name, table.names) for name in request.batch_columns}
+    described = [*side.values(), *batches.values()]
+    table, numbers = _cleaned(table, request, chosen, [*described, *([] if label is None else [label])])
     roles = dict(enumerate(assign_roles(table, numbers)))
     doubtful = _having(Role.DOUBTFUL, roles)
     roles |= dict.fromkeys(doubtful, Role.NUMBERS)
@@ -40,7 +45,7 @@ def table_dataset(table: Table, request: Request) -> Dataset:
     if label is not None:
         labels, label_notes = read_labels(table.names[label], table.strings(label))
         del roles[label]
-    roles = {index: role for index, role in roles.items() if index not in side.values()}
+    roles = {index: role for index, role in roles.items() if index not in described}
 
     if not chosen and (text := _text_column(table, roles, request)) is not None:
         used, data = [text], _from_text(table, text, request)
@@ -50,7 +55,7 @@ def table_dataset(table: Table, request: Request) -> Dataset:
     else:
         used = chosen or _measurements(table, roles)
         data = columns_dataset(request.name, table, numbers, used, featurizer)
-    if both := set(used) & set(side.values()):
+    if both := set(used) & set(described):
         raise InputError(f"{table.names[min(both)]!r} cannot both describe the rows and be mapped")
     if not roles.keys() >= set(used):
         raise InputError(f"{request.label_column!r} cannot be both the labels and what is mapped")
@@ -73,7 +78,14 @@ def table_dataset(table: Table, request: Request) -> Dataset:
         *data.notes,
     ]
     data = replace(data, ids=ids, labels=labels, notes=notes)
-    others = {table.names[index]: index for index in roles if (table.names[index], id_column) != ("id", "id")}
+    others = {table.names[index]: index for index in sorted({*roles, *batches.values()})}
+    if id_column == "id":
+        others.pop("id", None)
+    covariates = {
+        table.names[i] if name.isdecimal() else name: _covariate(table, numbers[i], i)
+        for name, i in batches.items()
+    }
+    data = with_covariates(data, covariates)
     data = with_other_columns(data, list(others), lambda name: table.strings(others[name]))
     return with_side_columns(data, {field: (table.names[i], table.strings(i)) for field, i in side.items()})
 
@@ -115,6 +127,14 @@ def _cleaned(
     return (table := table.without(totals).noting(note)), read(table)
 
 
+def _covariate(table: Table, numbers: Numbers, index: int) -> list[Any]:
+    """Numbers if every cell is one, and otherwise names."""
+    if len(numbers.unreadable):
+        return [None if is_missing(cell) else as_name(cell) for cell in table.strings(index)]
+    whole = np.all(numbers.values % 1 == 0)
+    return [int(value) if whole else value for value in numbers.values.tolist()]
+
+
 def _having(role: Role, roles: dict[int, Role]) -> list[int]:
     return [index for index, found in roles.items() if found is role]
 
@@ -127,9 +147,9 @@ def _by_role(table: Table, roles: dict[int, Role]) -> list[str]:
 def _text_column(table: Table, roles: dict[int, Role], request: Request) -> int | None:
     if request.text_column is not None:
         return find_column(request.text_column, table.names)
-    fitted = request.featurizer
-    if isinstance(fitted, TableFeaturizer):
+    if isinstance(request.featurizer, TableFeaturizer):
         return None
+    fitted = request.text_featurizer()
     if fitted and fitted.column and name_key(fitted.column) in map(name_key, table.names):
         return find_columns([fitted.column], table.names)[0]
     if fitted is None and len(_having(Role.NUMBERS, roles)) > FEW_NUMBERS:

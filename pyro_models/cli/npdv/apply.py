@@ -37,16 +37,14 @@ def apply(args: argparse.Namespace) -> None:
         raise InputError(
             "--imputed fills the cells of a table, and this model was fitted to text or pictures"
         )
-    data = read_input(args.input, **table_options(args), featurizer=featurizer)
-    say_what_was_read(data)
-    data = replace(data, features=dense_if_gappy(data.features))
+    data = read_new_rows(model, featurizer, args)
 
     tables: dict[Path, pd.DataFrame] = {}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")  # The reader matched them.
         if args.imputed and isinstance(featurizer, TableFeaturizer):
             tables[args.imputed] = _imputed_table(model, data, featurizer)
-        placed = model.place(data.features)
+        placed = model.place(data.features, covariates=data.covariates or None)
     points = points_table(data, placed.embedding, placed.probabilities, model.cluster_names_)
     points["probability"] *= 1 - np.nan_to_num(placed.new_cluster)
     extra = {
@@ -65,6 +63,21 @@ def apply(args: argparse.Namespace) -> None:
             write_csv(table, stages.enter_context(_output(path).staged()) / path.name)
     for path in tables:
         say(f"Wrote {len(data):,} rows to {path}")
+
+
+def read_new_rows(model: NPDV, featurizer: Featurizer, args: argparse.Namespace) -> Dataset:
+    """Any covariates are in the columns that had them in the fit, unless `--batch-column` names others."""
+    options, fitted = table_options(args), model.fitted_.side.covariates
+    names = [variable.name for variable in fitted.variables] if fitted else []
+    if "batch_columns" not in options and all(isinstance(name, str) for name in names):
+        options["batch_columns"] = names
+    if len(options.get("batch_columns", ())) != len(names):
+        raise InputError(f"the fit had {len(names)} covariates, so --batch-column must name as many columns")
+    data = read_input(args.input, **options, featurizer=featurizer)
+    say_what_was_read(data)
+    if data.covariates.keys() != set(names):
+        data = replace(data, covariates=dict(zip(names, data.covariates.values(), strict=True)))
+    return replace(data, features=dense_if_gappy(data.features))
 
 
 def _output(path: Path) -> Output:
@@ -87,12 +100,9 @@ def applied_featurizer(model: NPDV, args: argparse.Namespace) -> Featurizer:
     """The fit's featurizer. A model saved from Python has none, so its columns are not scaled."""
     featurizer = load_featurizer(args.model)
     if isinstance(featurizer, Embedder | PictureEmbedder):
-        return replace(
-            featurizer,
-            name=args.embedder or featurizer.name,
-            device=str(resolve_device(args.device)),
-            verbose=True,
-        )
+        device = str(resolve_device(args.device))
+        moved = replace(featurizer, name=args.embedder or featurizer.name, device=device)
+        return replace(moved, verbose=True) if isinstance(moved, Embedder) else moved
     if args.embedder:
         raise InputError("--embedder does not apply: this model was fitted without one")
     names = list(getattr(model, "feature_names_in_", ()))
@@ -104,7 +114,7 @@ def _imputed_table(model: NPDV, data: Dataset, featurizer: TableFeaturizer) -> p
     """The columns that were used, in the file's own units; then the deviations of those that had gaps."""
     if sparse.issparse(data.features):
         raise InputError("--imputed needs a table or a dense array, and this is a sparse matrix")
-    filled, std = model.impute(data.features, return_std=True)
+    filled, std = model.impute(data.features, return_std=True, covariates=data.covariates or None)
     names = column_names(data)
     cells = np.char.mod("%.15g", featurizer.inverse_transform(filled))
     gaps = np.isnan(data.features).any(0)

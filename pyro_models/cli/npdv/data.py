@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pyro_models.cli.command import say
-from pyro_models.cli.npdv.options import DATASETS, SIDE_OPTIONS, table_options
+from pyro_models.cli.npdv.options import DATASETS, SIDE_OPTIONS, flag_of, table_options
 from pyro_models.cli.npdv.pictures import picture_featurizer
 from pyro_models.data import numeric_sets
 from pyro_models.data.corpora import loaders
@@ -27,7 +27,7 @@ def read_data(args: argparse.Namespace) -> Dataset:
         raise InputError("--stop-words applies to texts only")
     if args.protovae:
         if side := [name for name in SIDE_OPTIONS if name in options]:
-            raise InputError(f"--{side[0].replace('_', '-')} does not apply to images")
+            raise InputError(f"{flag_of(side[0])} does not apply to images")
         from pyro_models.cli.npdv.image_latents import read_latents
 
         latents = read_latents(args)
@@ -39,8 +39,7 @@ def read_data(args: argparse.Namespace) -> Dataset:
         raise InputError("--unit applies to --corpus brown only")
     group_column = options.pop("group_column", None) if args.corpus == "brown" else None
     if options and not args.input:
-        flag = next(iter(options)).replace("_", "-")
-        raise InputError(f"--{flag} applies only to a table given with --input")
+        raise InputError(f"{flag_of(next(iter(options)))} applies only to a table given with --input")
     pictures = picture_featurizer(args)
     if args.input:
         options |= {"stop_words": args.stop_words, "featurizer": pictures}

@@ -14,6 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from pyro_models.cli.command import say
+from pyro_models.cli.npdv.cells import CELL_FILES, Cells, holds_cells, warn_of_counts
 from pyro_models.cli.npdv.curation.saved_rows import save_rows
 from pyro_models.cli.npdv.data import BROWN_GROUPS, read_data
 from pyro_models.cli.npdv.model_folder import save_model
@@ -57,16 +58,23 @@ def fit(args: argparse.Namespace) -> None:
     out = args.out or Path("runs", f"{source}-seed{args.seed}")
     if args.corpus == "brown" and isinstance(model.prior, GroupedPrior):
         args.group_column = args.group_column or BROWN_GROUPS
-    fit_output(out, grouped=bool(args.group_column)).check(args.input)
+    cells = Cells([args.input], args.limit, args.seed) if holds_cells(args.input) else None
+    fit_output(out, grouped=bool(args.group_column), cells=cells).check(args.input)
     if args.input and out.resolve().is_relative_to(args.input.resolve()) and (out / "report.html").exists():
         raise InputError(f"the input holds the results in {out}, which would be read as data; move them")
     data = in_own_units(read_data(args), model.likelihood)
+    if cells:
+        warn_of_counts(data, model)
     if data.known_labels is not None and not (data.known_labels != "").any():
         raise InputError(f"--known-column {args.known_column}: none of the {len(data):,} rows has a label")
 
     loaded = time.monotonic()
     try:
-        side = {"groups": data.groups, "known_labels": data.known_labels}
+        side = {
+            "groups": data.groups,
+            "known_labels": data.known_labels,
+            "covariates": data.covariates or None,
+        }
         model.fit(
             data.features, checkpoint=out / "checkpoint", resume=args.resume, keep_checkpoint=True, **side
         )
@@ -79,7 +87,7 @@ def fit(args: argparse.Namespace) -> None:
     seconds = {"reading_seconds": loaded - started, "training_seconds": time.monotonic() - loaded}
     run = {"dataset": data.name, "seed": args.seed, "device": str(device), **seconds}
     try:
-        report(out, data, model, run)
+        report(out, data, model, run, cells)
     except BrokenPipeError:  # Only the closing lines on the terminal were lost.
         raise
     except BaseException:
@@ -88,16 +96,19 @@ def fit(args: argparse.Namespace) -> None:
         raise
 
 
-def fit_output(out: Path, *, grouped: bool) -> Output:
-    names = (*RESULTS, GROUPS_TABLE) if grouped else RESULTS
-    return Output(out, "npdv fit", names, ("model/featurizer.txt", b"This model reads"), (GROUPS_TABLE,))
+def fit_output(out: Path, *, grouped: bool, cells: Cells | None = None) -> Output:
+    names = (*RESULTS, *[GROUPS_TABLE] * grouped, *CELL_FILES * bool(cells))
+    occasional = (GROUPS_TABLE, *CELL_FILES)
+    return Output(out, "npdv fit", names, ("model/featurizer.txt", b"This model reads"), occasional)
 
 
-def report(out: Path, data: Dataset, model: NPDV, run: dict[str, Any]) -> None:
+def report(out: Path, data: Dataset, model: NPDV, run: dict[str, Any], cells: Cells | None = None) -> None:
     scores = run | fit_scores(data, model)
     clusters = clusters_table(data, model)
-    with fit_output(out, grouped=data.groups is not None).staged() as folder:
+    with fit_output(out, grouped=data.groups is not None, cells=cells).staged() as folder:
         write_results(folder, data, model, clusters, scores)
+        if cells:
+            cells.write(folder, data, model)
         written = sorted(path.name + "/" * path.is_dir() for path in folder.iterdir())
     remove_checkpoints(out / "checkpoint")
     show(clusters, scores, dimensions_in_use(model))

@@ -10,10 +10,10 @@ from pyro_models.cli.npdv.parts import FAMILIES, NAMES
 from pyro_models.cli.protovae import IMAGE_SETS
 
 DATASETS = ("digits", "mnist", "fashion-mnist", "mammoth")
-SIDE_OPTIONS = ("group_column", "known_column")
+SIDE_OPTIONS = ("group_column", "known_column", "batch_columns")
 TABLE_OPTIONS = (
     *("text_column", "label_column", "sheet", "missing", "columns", "ignore_columns"),
-    *("encoding", "decimal", "header", "ignore_rows", "keep_rows"),
+    *("encoding", "decimal", "header", "ignore_rows", "keep_rows", "layer", "use_rep"),
 )
 
 
@@ -56,6 +56,16 @@ def add_columns(group: argparse._ActionsContainer) -> None:
     group.add_argument("--text-column", metavar="C", help="the column of --input that holds the texts")
     group.add_argument("--label-column", metavar="C", help="known classes, used for scoring only")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook; default: the first that holds a table")
+    group.add_argument(
+        "--batch-column",
+        dest="batch_columns",
+        nargs="+",
+        action="extend",
+        metavar="C",
+        help="nuisance variables, such as the batch, which the map and clusters are to ignore",
+    )
+    group.add_argument("--layer", metavar="NAME", help="of an .h5ad file, to read in place of X")
+    group.add_argument("--use-rep", metavar="NAME", help="or an entry of its obsm, such as X_pca")
     group.add_argument("--encoding", metavar="NAME", help="of text files, such as cp1250; default: detected")
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help=". or , to settle 1,234")
     group.add_argument("--header", type=whole_number(0), metavar="ROW", help="the row of names; 0 for none")
@@ -91,6 +101,10 @@ def table_options(args: argparse.Namespace) -> dict[str, Any]:
     """Those that were given, as arguments of `read_input`."""
     options = {name: getattr(args, name, None) for name in (*TABLE_OPTIONS, *SIDE_OPTIONS)}
     return {name: value for name, value in options.items() if value is not None}
+
+
+def flag_of(option: str) -> str:
+    return "--batch-column" if option == "batch_columns" else f"--{option.replace('_', '-')}"
 
 
 def add_components(group: argparse._ArgumentGroup) -> None:

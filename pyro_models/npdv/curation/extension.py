@@ -22,7 +22,9 @@ from pyro_models.npdv.inference.plan import TrainingPlan
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inference.stages import NEIGHBOURS
 from pyro_models.npdv.inputs import duplicates, side_checks
-from pyro_models.npdv.inputs.side import MAX_CLASSES, Categories, SideInputs
+from pyro_models.npdv.inputs.categories import Categories
+from pyro_models.npdv.inputs.covariates import Covariates, for_new_rows
+from pyro_models.npdv.inputs.side import MAX_CLASSES, SideInputs
 from pyro_models.npdv.posterior import queries
 from pyro_models.npdv.posterior.edits import Edits, sample_of
 from pyro_models.npdv.posterior.fitted import Fitted
@@ -37,9 +39,13 @@ SVI_STEPS, RATE = 10, 0.01
 MAP_STEPS = 120
 FARTHEST = 100.0
 """In units of the features' spread. A cell beyond it is taken to be there, or it would take over the GP."""
+_Points = tuple[Tensor, Tensor, Tensor, Tensor]
+"""The features, y and latents of the old and new points, and for each the nearest old one."""
 
 
-def extended(settings: Settings, pool: Pool, names: Any, values: Matrix, groups: Any) -> Pool:
+def extended(
+    settings: Settings, pool: Pool, names: Any, values: Matrix, groups: Any, covariates: Any
+) -> Pool:
     """`pool` with the rows `values` after its own. `names` are those of its clusters."""
     lead = pool.chains[pool.lead]
     if not lead.has_mixture or isinstance(lead.program.model.clustering, MeanField):
@@ -47,7 +53,10 @@ def extended(settings: Settings, pool: Pool, names: Any, values: Matrix, groups:
     if len(names) > MAX_CLASSES:
         raise InputError(f"extend keeps up to {MAX_CLASSES} clusters, and the model has {len(names):,}")
     lead.program.model.likelihood.as_real(values)
+    coded = for_new_rows(every := lead.side.covariates, covariates, values.shape[0])
     hashes = duplicates.fingerprints(values)
+    if every and coded:
+        hashes, every = coded.mixed_into(hashes), replace(every, table=np.vstack([every.table, coded.table]))
     points = lead.find(hashes)
     first, among_new = duplicates.distinct(hashes[points < 0])
     rows = np.flatnonzero(points < 0)[first]
@@ -56,18 +65,19 @@ def extended(settings: Settings, pool: Pool, names: Any, values: Matrix, groups:
 
     anchors = _anchors(pool.named_partitions().probabilities(), lead, np.random.default_rng(settings.seed))
     classes = np.append(anchors, np.full(len(rows), -1))[point_of]
-    side = SideInputs(_groups(lead, groups, len(points)), Categories(classes, list(range(len(names)))))
-    found = {"fingerprints": np.append(lead.fingerprints, hashes[rows]), "point_of": point_of, "side": side}
-    chains = []
+    side = SideInputs(_groups(lead, groups, len(points)), Categories(classes, list(range(len(names)))), every)
+    hashes, chains = np.append(lead.fingerprints, hashes[rows]), []
     for number, chain in enumerate(pool.chains):
         own = replace(settings, seed=step_seed(settings.seed, number))
-        chains.append(replace(chain, program=_trained(own, chain, values[rows], side, point_of), **found))
+        points_so_far = _with_new_points(chain, values[rows], coded and coded.take(rows))
+        program = _trained(own, chain, points_so_far, side, point_of)
+        chains.append(replace(chain, program=program, fingerprints=hashes, point_of=point_of, side=side))
     kept = [(sample_of(anchors, cluster), name) for cluster, name in enumerate(names)]
     return replace(Pool.of(chains), edits=Edits(kept=kept))
 
 
 def _anchors(probabilities: Floats, fitted: Fitted, rng: np.random.Generator) -> Indices:
-    """Each point's cluster if it is an anchor, or -1. Known points come first, and surer ones are likelier."""
+    """Each point's cluster if it is an anchor, or -1. Known points come first; surer ones are likelier."""
     labels, known = probabilities.argmax(1), fitted.side.classes_by_point(fitted.point_of) >= 0
     anchors, waits = np.where(known, labels, -1), rng.exponential(size=len(labels)) / probabilities.max(1)
     for cluster in range(probabilities.shape[1]):
@@ -87,11 +97,14 @@ def _groups(fitted: Fitted, given: Any, count: int) -> Categories | None:
     return Categories.of("groups", values, len(values))
 
 
-def _trained(settings: Settings, old: Fitted, values: Matrix, side: SideInputs, point_of: Indices) -> Program:
+def _trained(
+    settings: Settings, old: Fitted, points: _Points, side: SideInputs, point_of: Indices
+) -> Program:
     model, device = old.program.model, old.program.data.rows.device
-    features, y, latents, nearest = _with_new_points(old, values)
+    features, y, latents, nearest = points
     likelihood = copy.copy(settings.parts.likelihood or type(model.likelihood)())
     likelihood.n_inducing = len(model.likelihood.inducing)
+    likelihood = likelihood.for_columns(len(old.encoding.offset)) if model.likelihood.sizes else likelihood
     clustering = settings.parts.clustering
     clustering = clustering if isinstance(clustering, PartitionPosterior) else PartitionPosterior()
     parts = replace(settings.parts, likelihood=likelihood, clustering=clustering)
@@ -112,11 +125,10 @@ def _trained(settings: Settings, old: Fitted, values: Matrix, side: SideInputs, 
     return program.eval()
 
 
-def _with_new_points(old: Fitted, values: Matrix) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The features, y and latents of all points, and for each the nearest old one."""
+def _with_new_points(old: Fitted, values: Matrix, covariates: Covariates | None) -> _Points:
     data, found = old.program.data, []
     assert data.y is not None
-    for block in (pooled.lead for pooled in queries.in_blocks(Pool([old]), values)):
+    for block in (pooled.lead for pooled in queries.coded_blocks(Pool([old]), values, covariates)):
         near, weights = astuple(block.near)
         features, y = block.batch.features.clamp(-FARTHEST, FARTHEST), block.batch.y
         assert y is not None

@@ -17,7 +17,7 @@ SITES, SAMPLE, DENSITY_NEIGHBOURS = 2000, 5000, 10
 
 @torch.no_grad()
 def settle(positions: Tensor, graph: NeighbourGraph, old: int) -> None:
-    """Move the points after the first `old`. A group of strangers gets free ground, or it would split others."""
+    """Move the points after the first `old`. A group of strangers gets free ground, to split no other."""
     neighbours, weights = graph.neighbours[old:], graph.affinities()[old:]
     weights = weights / weights.sum(1, keepdim=True)
     for _ in range(SMOOTHINGS):

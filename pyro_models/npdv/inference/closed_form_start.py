@@ -40,11 +40,10 @@ NOISE_CEILING = 2.0
 """A rank is refused if its noise is this many times what the rows' nearest neighbours allow. Many tight
 clusters have the covariance of one Gaussian, and the ELBO would take them for noise."""
 TRIAL_REACH, TRIAL_STEPS, TRIAL_RATE = 0.08, 40, 0.03
-"""Training gains more from a lower rank, whose GP has more to learn, and it seldom prunes a latent in use. So
-a rank at a gap gets a short fit against the best, if it trails by less than this many nats a row and latent.
-"""
+"""Training gains more from a lower rank, whose GP has more to learn, and seldom prunes a latent in use. So
+a rank at a gap gets a short fit against the best, if it trails by under this many nats a row and latent."""
 TRIAL_MARGIN = 0.25
-"""It must then lead by this many nats a row, over its rank: the fewer latents, the more clusters need each."""
+"""It must then lead by this many nats a row, over its rank: the fewer latents, the more each is needed."""
 
 
 class Candidate(NamedTuple):
@@ -192,7 +191,7 @@ class _Search:
 
         for _ in range(TRIAL_STEPS):
             with torch.enable_grad():
-                (-elbo(torch.randn_like(mean))).backward()  # type: ignore[no-untyped-call]
+                (-elbo(torch.randn_like(mean))).backward()
             with lengthscales.relative():
                 optimiser.step()
             optimiser.zero_grad()
@@ -224,4 +223,4 @@ class _Search:
             noise = (self.total - self.variances[:rank].sum()) / (self.columns - rank)
         else:
             noise = (self.variances[: self.columns].min() / 2).clamp(max=FULL_RANK_NOISE)
-        return noise.clamp(min=LEAST_NOISE)
+        return torch.clamp(noise, min=LEAST_NOISE)

@@ -113,7 +113,7 @@ class Covariates:
         return np.hstack([v.design(values) for v, values in zip(self.variables, self.table.T, strict=True)])
 
     def mixed_into(self, hashes: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Fingerprints of the rows with their covariates: the same cells in another batch are another point."""
+        """Fingerprints of the rows with their covariates: equal cells in two batches are two points."""
         return hashes + 3 * fingerprints(self.table)
 
     def checksum(self) -> str:

@@ -315,7 +315,7 @@ class Inspection:
         by_point = partitions.sample_points(n_draws, rng)
         draws = by_point[:, point_of]
         if not counted.all():  # As in Polya's urn, each empty row joins the cluster of a random point.
-            points = rng.choice(np.unique(point_of[counted]), (n_draws, np.sum(~counted)))
+            points = rng.choice(np.unique(point_of[counted]), (n_draws, int(np.sum(~counted))))
             draws[:, ~counted] = np.take_along_axis(by_point, points, 1)
         return draws
 

@@ -37,9 +37,14 @@ class Fitted:
 
     @cached_property
     def empty_points(self) -> NDArray[np.bool_]:
-        """True for a point with no cells. A row of zeros has the fingerprint 0."""
+        """True for a point with no cells. A row of zeros adds nothing to its fingerprint."""
         assert self.program.data.y is not None
-        zeros = (self.fingerprints == 0) & (self.emptiness is Emptiness.ZEROS)
+        blank = np.zeros_like(self.fingerprints)
+        if self.side.covariates:
+            blank = self.side.covariates.take(np.unique(self.point_of, return_index=True)[1]).mixed_into(
+                blank
+            )
+        zeros = (self.fingerprints == blank) & (self.emptiness is Emptiness.ZEROS)
         return np.asarray(self.program.data.y.isnan().all(1).cpu().numpy() | zeros)
 
     @cached_property

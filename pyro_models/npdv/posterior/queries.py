@@ -178,6 +178,10 @@ class PooledBlock:
 
 def in_blocks(pool: Pool, values: Matrix, covariates: Any = None) -> Iterator[PooledBlock]:
     coded = for_new_rows(pool.chains[0].side.covariates, covariates, values.shape[0])
+    return coded_blocks(pool, values, coded)
+
+
+def coded_blocks(pool: Pool, values: Matrix, coded: Covariates | None) -> Iterator[PooledBlock]:
     predictors = [Predictor(chain) for chain in pool.chains]
     emptiness = pool.chains[0].emptiness
     if count := emptiness.rows(values).sum():

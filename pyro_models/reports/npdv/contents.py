@@ -81,5 +81,5 @@ def _features(data: Dataset, shifts: np.ndarray) -> dict[str, Any]:
         scale = data.featurizer.scale[columns]
         values = values * scale + data.featurizer.offset[columns]
         values[abs(values) < 1e-6 * scale] = 0  # Zeros that the round trip left a hair off.
-    names = column_names(data)
+    names = data.feature_symbols or column_names(data)
     return {"names": [names[column] for column in columns], "values": values, "of": len(names)}

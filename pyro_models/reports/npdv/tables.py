@@ -81,7 +81,7 @@ def cluster_shifts(data: Dataset, labels: np.ndarray) -> np.ndarray | None:
 
 def distinctive_features(shifts: np.ndarray, data: Dataset) -> list[dict[str, Any]]:
     """The columns in which a cluster lies furthest from the whole, from its row of `cluster_shifts`."""
-    names, furthest = column_names(data), np.argsort(-abs(shifts))[:KEYWORDS]
+    names, furthest = data.feature_symbols or column_names(data), np.argsort(-abs(shifts))[:KEYWORDS]
     return [{"name": names[k], "shift": float(shifts[k])} for k in furthest if abs(shifts[k]) > 0.5]
 
 

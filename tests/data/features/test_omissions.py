@@ -16,7 +16,8 @@ TOPICS = np.arange(300) % 3
 BODIES = topical_texts(TOPICS, words_per_topic=25, length=12)
 FOOTER = (
     "This message and any attachments are confidential and intended solely for the named recipient. Please "
-    "notify the sender immediately, delete every copy, and consider the environment before printing reference {}."
+    "notify the sender immediately, delete every copy, "
+    "and consider the environment before printing reference {}."
 )
 
 

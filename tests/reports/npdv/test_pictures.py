@@ -33,7 +33,8 @@ def test_the_page_shows_a_rows_picture_in_colour(visit, quick_fit, tmp_path):
         opened.search("row7.")
         opened.settle()
         painted = """() => {
-            const {data} = thumbnails.getContext("2d").getImageData(0, 0, thumbnails.width, thumbnails.height);
+            const {width, height} = thumbnails;
+            const {data} = thumbnails.getContext("2d").getImageData(0, 0, width, height);
             const opaque = [...Array(data.length / 4).keys()].filter((k) => data[4 * k + 3] === 255);
             return opaque.map((k) => [k % thumbnails.width, Math.floor(k / thumbnails.width)]);
         }"""

@@ -35,6 +35,7 @@ def add_curation(commands: Any) -> None:
     extend = add("extend", "Add rows to a fit. Its clusters keep their numbers, and new ones may appear.")
     extend.add_argument("--input", type=Path, metavar="PATH", required=True, help="rows like the fit's")
     extend.add_argument("--group-column", metavar="C", help="if the fit had one")
+    extend.add_argument("--embedder", metavar="NAME", help="where the fit's embedder is, if it has moved")
     add_columns(extend)
 
     by = add("by", "Tabulate and draw a fit's clusters by another column of its input, or over time.")

@@ -5,27 +5,23 @@ import json
 import re
 import time
 import warnings
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from pyro_models.cli.command import say
-from pyro_models.cli.npdv.apply import applied_featurizer
+from pyro_models.cli.npdv.apply import applied_featurizer, read_new_rows
+from pyro_models.cli.npdv.cells import COPY, Cells, holds_cells
 from pyro_models.cli.npdv.curation.saved_rows import joined, load_rows
-from pyro_models.cli.npdv.data import say_what_was_read
 from pyro_models.cli.npdv.fit import fit_output, report
 from pyro_models.cli.npdv.model_folder import load_featurizer, load_model
-from pyro_models.cli.npdv.options import table_options
 from pyro_models.cli.output_folder import Output
 from pyro_models.data.dataset import Dataset
-from pyro_models.data.readers import read_input
 from pyro_models.data.readers.dispatch import read_table
 from pyro_models.data.readers.request import find_column, listed
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
-from pyro_models.npdv.inputs.validation import dense_if_gappy
 from pyro_models.reports.npdv.breakdown import plot_clusters_by
 from pyro_models.reports.npdv.tables import cluster_names, clusters_table
 from pyro_models.reports.spreadsheets import write_csv
@@ -43,28 +39,28 @@ def edit(args: argparse.Namespace) -> None:
         alike = [[k for k in table if table[k] == name] for name in dict.fromkeys(table.values()) if name]
         names, merges = table | names, merges + [clusters for clusters in alike if len(clusters) > 1]
     data, model = _opened(args)
-    fit_output(args.folder, grouped=data.groups is not None).check()
+    cells = _cells(args.folder)
+    fit_output(args.folder, grouped=data.groups is not None, cells=cells).check()
     if args.undo:
         model.undo()
     else:
         model.edit(names=names, merges=merges, resolution=args.resolution)
-    report(args.folder, data, model, _run(args.folder))
+    report(args.folder, data, model, _run(args.folder), cells)
 
 
 def extend(args: argparse.Namespace) -> None:
     old, model = _opened(args)
-    fit_output(args.folder, grouped=old.groups is not None).check(args.input)
+    if (cells := _cells(args.folder, args.input)) and not holds_cells(args.input):
+        raise InputError(f"the fit was of an .h5ad file, so its {COPY} can only take cells from another")
+    fit_output(args.folder, grouped=old.groups is not None, cells=cells).check(args.input)
     if args.group_column is None and old.groups is not None:
         raise InputError("the fit has groups, so name the new rows' with --group-column")
-    options = table_options(args) | ({"group_column": args.group_column} if args.group_column else {})
-    new = read_input(args.input, **options, featurizer=applied_featurizer(model, args))
-    say_what_was_read(new)
-    new, started = replace(new, features=dense_if_gappy(new.features)), time.monotonic()
+    new, started = read_new_rows(model, applied_featurizer(model, args), args), time.monotonic()
     data = joined(old, new)
-    model.set_params(verbose=True).extend(new.features, groups=new.groups)
+    model.set_params(verbose=True).extend(new.features, groups=new.groups, covariates=new.covariates or None)
     run = _run(args.folder)
     run["training_seconds"] += time.monotonic() - started
-    report(args.folder, data, model, run)
+    report(args.folder, data, model, run, cells)
     found = ", ".join(map(str, model.new_clusters_))
     print(f"Added {len(new):,} rows. {f'New clusters: {found}.' if found else 'They found no new cluster.'}")
 
@@ -105,6 +101,10 @@ def _opened(args: argparse.Namespace) -> tuple[Dataset, NPDV]:
     if len(data) != len(model.labels_):
         raise InputError(f"the model in {args.folder} was not fitted to the rows beside it")
     return data, model
+
+
+def _cells(folder: Path, *added: Path) -> Cells | None:
+    return Cells([folder / COPY, *added]) if fit_output(folder, grouped=False).wrote(COPY) else None
 
 
 def _run(folder: Path) -> dict[str, Any]:

@@ -22,7 +22,8 @@ _CSR = ("data", "indices", "indptr")
 
 def save_rows(folder: Path, data: Dataset) -> None:
     plain: dict[str, Any] = {}
-    shapes, tensors = {}, {}
+    tensors: dict[str, Tensor] = {}
+    shapes = {}
     for name in (field.name for field in fields(data) if field.name != "featurizer"):
         if sparse.issparse(value := getattr(data, name)):
             shapes[name] = value.shape
@@ -78,6 +79,7 @@ def joined(old: Dataset, new: Dataset) -> Dataset:
         ids=[*row_ids(old), *(new.ids or numbers)],
         empty=np.concatenate([empty_rows(old), empty_rows(new)]),
         notes=[*old.notes, f"Added {len(new):,} rows from {new.name}."],
+        covariates={name: cells + new.covariates[name] for name, cells in old.covariates.items()},
         other_columns={
             name: strings(old.other_columns.get(name), new.other_columns.get(name))
             for name in old.other_columns | new.other_columns
