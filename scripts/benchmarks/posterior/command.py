@@ -10,7 +10,7 @@ from pyro_models.cli.command import whole_number
 
 CHECKS = (
     *("bayes", "separation", "concentration", "seeds", "chains"),
-    *("guides", "labels", "dimensions", "extend"),
+    *("guides", "labels", "dimensions", "extend", "batches"),
 )
 
 
@@ -24,10 +24,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if args.check == "seeds" and (not args.sets or len(args.seeds) < 2):
         parser.error("`seeds` needs one or more sets, and two or more seeds")
-    if args.check in ("chains", "labels", "extend") and not args.sets:
+    if args.check in ("chains", "labels", "extend", "batches") and not args.sets:
         parser.error(f"`{args.check}` needs one or more sets")
 
-    from benchmarks.posterior import between_seeds, few_labels, growth, guides, known_answers, pooling
+    from benchmarks.posterior import (
+        batches,
+        between_seeds,
+        few_labels,
+        growth,
+        guides,
+        known_answers,
+        pooling,
+    )
     from benchmarks.sets import read_set
 
     if args.check == "seeds":
@@ -43,6 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(known_answers.planted_dimensions(args.seeds, args.rows))
     elif args.check == "extend":
         print(growth.growth([read_set(path) for path in args.sets], args.seeds))
+    elif args.check == "batches":
+        print(batches.batches(args.sets, args.seeds))
     else:
         checks = known_answers.against_bayes, known_answers.drawn_apart, known_answers.under_concentrations
         print(checks[CHECKS.index(args.check)](args.seeds))

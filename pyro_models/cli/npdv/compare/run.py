@@ -157,14 +157,17 @@ def refusal(prior: Any, guide: Any, count: int, dims: int, truncation: int) -> s
 
 
 def measure(model: NPDV, data: Dataset, fitted: Rows, held_out: Rows) -> dict[str, Any]:
+    def covariates(rows: Rows) -> dict[str, list[Any]] | None:
+        return {name: [cells[row] for row in rows] for name, cells in data.covariates.items()} or None
+
     started = time.monotonic()
-    model.fit(data.features[fitted])
+    model.fit(data.features[fitted], covariates=covariates(fitted))
     scores = {"clusters": model.n_clusters_, "seconds": time.monotonic() - started}
     if data.labels is not None and (labelled := data.labels[fitted] != "").sum() > NEIGHBOURS:
         labels = data.labels[fitted][labelled]
         scores["ari"] = adjusted_rand_score(labels, model.labels_[labelled])
         scores["knn_accuracy"] = knn_accuracy(model.embedding_[labelled], labels, NEIGHBOURS)
-    densities = model.score_samples(data.features[held_out])
+    densities = model.score_samples(data.features[held_out], covariates=covariates(held_out))
     return {
         "scores": scores,
         "log_densities": densities,
