@@ -42,7 +42,7 @@ class Cells:
         import anndata
 
         # Some releases of anndata cannot write pandas 3's strings. They warn of old layouts that they read.
-        with pd.option_context("future.infer_string", False), warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), pd.option_context("future.infer_string", False):
             cells, *added = (anndata.read_h5ad(path.expanduser()) for path in self.files)
             if self.limit and self.limit < len(cells):
                 cells = cells[drawn_rows(len(cells), self.limit, self.seed)].copy()

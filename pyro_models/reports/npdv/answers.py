@@ -56,7 +56,8 @@ class Answers:
         return {"uncertain": [self._row(row) for row in order[self.findings["empty"][order] == 0][:count]]}
 
     def _summary(self, cluster: Mapping[str, Any]) -> Answer:
-        return {key: cluster[key] for key in (*SUMMARY, "features", "confused_with")}
+        summary = {key: cluster[key] for key in (*SUMMARY, "features", "confused_with")}
+        return summary | {"name": cluster.get("given_name") or None}
 
     def _row(self, row: int) -> Answer:
         labels, texts = self.findings["labels"], self.findings["texts"]

@@ -82,7 +82,8 @@ def _level(data: Dataset, model: NPDV, resolution: float) -> dict[str, Any]:
         confused = [j for j in np.argsort(-overlap[k]) if j != k and overlap[k, j] >= SMALLEST_CONFUSION]
         cluster |= {
             "empty": int(counted_empty[labels == k].sum()),
-            "name": tables.name_texts([cluster.get("name")])[0] or tables.short_name(keywords[k]),
+            "given_name": (given := tables.name_texts([cluster.get("name")])[0]),
+            "name": given or tables.short_name(keywords[k]),
             "keywords": keywords[k],
             "features": [] if shifts is None else tables.distinctive_features(shifts[k], data),
             "typical": typical[k].tolist(),

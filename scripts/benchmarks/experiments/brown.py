@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.optimize import linear_sum_assignment
 
+from benchmarks.experiments import sources
 from benchmarks.experiments.findings import Findings, panels
 from benchmarks.markdown import table
 from pyro_models.errors import InputError
@@ -25,8 +26,8 @@ TYPICAL = ["typical_1", "typical_2", "typical_3"]
 def run(folder: Path, topics: Mapping[str, Sequence[str]]) -> Findings:
     clusters = _read(folder / "clusters.csv", ["cluster", "size", "keywords", *TYPICAL]).set_index("cluster")
     clusters = clusters.fillna("")
-    points = _read(folder / "points.csv", ["x", "y", "cluster", "text"]).dropna()
-    points = points[points["cluster"].isin(clusters.index)].astype({"cluster": int})
+    points = _read(folder / "points.csv", ["id", "x", "y", "cluster", "empty", "text"]).dropna()
+    points = points[points["cluster"].isin(clusters.index) & (points["empty"] == 0)].astype({"cluster": int})
     picked = pick_clusters(points, topics)
     rows = [
         [topic, k, *clusters.loc[k, ["size", "keywords"]], "<br>".join(clusters.loc[k, TYPICAL])]
@@ -35,10 +36,25 @@ def run(folder: Path, topics: Mapping[str, Sequence[str]]) -> Findings:
     queries = "; ".join(f"{topic}: {', '.join(words)}" for topic, words in topics.items())
     note = f"Picked after the fit by these words. {queries}."
     tables = [
-        table("All clusters", ["Cluster", "Size", "Keywords"], clusters[["size", "keywords"]].itertuples()),
+        _all_clusters(points, clusters),
         table("Clusters by topic", ["Topic", "Cluster", "Size", "Keywords", "Typical sentences"], rows, note),
     ]
     return Findings(tables, {"brown.png": _figure(points, clusters, picked)})
+
+
+def _all_clusters(points: pd.DataFrame, clusters: pd.DataFrame) -> str:
+    shares = sources.document_share(points["id"].astype(str).str.partition(":")[0], points["cluster"])
+    names = sources.proper_names(points["text"])
+    led = [words for words in clusters["keywords"] if words and sources.is_led_by_names(words, names)]
+    note = (
+        f"In {(shares > 0.5).sum()} of {len(clusters)} clusters, {sources.DOCUMENTS} documents supply over half "
+        f"the sentences. Proper names lead the keywords of {len(led)}."
+    )
+    rows = [
+        [k, size, f"{shares.get(k, 0):.0%}", words]
+        for k, size, words in clusters[["size", "keywords"]].itertuples()
+    ]
+    return table("All clusters", ["Cluster", "Size", "From 3 documents", "Keywords"], rows, note)
 
 
 def pick_clusters(points: pd.DataFrame, topics: Mapping[str, Sequence[str]]) -> dict[str, int]:

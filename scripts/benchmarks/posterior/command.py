@@ -8,15 +8,13 @@ import numpy as np
 
 from pyro_models.cli.command import whole_number
 
-CHECKS = (
-    *("bayes", "separation", "concentration", "seeds", "chains"),
-    *("guides", "labels", "dimensions", "extend", "batches"),
-)
+ON_GENERATED_DATA = ("bayes", "separation", "concentration", "guides", "dimensions")
+ON_SETS = ("seeds", "chains", "labels", "extend", "batches", "parts")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description="Check NPDV's posterior over clusterings.")
-    parser.add_argument("check", choices=CHECKS)
+    parser.add_argument("check", choices=ON_GENERATED_DATA + ON_SETS)
     parser.add_argument("sets", nargs="*", type=Path, help="where needed: .npz files of X and y")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--rows", type=whole_number(20), default=500, help="for `dimensions`")
@@ -24,9 +22,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if args.check == "seeds" and (not args.sets or len(args.seeds) < 2):
         parser.error("`seeds` needs one or more sets, and two or more seeds")
-    if args.check in ("chains", "labels", "extend", "batches") and not args.sets:
+    if args.check in ON_SETS and not args.sets:
         parser.error(f"`{args.check}` needs one or more sets")
+    print(_run(args))
+    return 0
 
+
+def _run(args: argparse.Namespace) -> str:
     from benchmarks.posterior import (
         batches,
         between_seeds,
@@ -34,26 +36,29 @@ def main(argv: Sequence[str] | None = None) -> int:
         growth,
         guides,
         known_answers,
+        parts,
         pooling,
     )
     from benchmarks.sets import read_set
 
     if args.check == "seeds":
         sets = {path.stem: np.load(path)["X"] for path in args.sets}
-        print(between_seeds.between_seeds(sets, args.seeds, args.figure))
-    elif args.check == "chains":
-        print(pooling.pooling([read_set(path) for path in args.sets], args.seeds))
-    elif args.check == "guides":
-        print(guides.against_mcmc(args.seeds))
-    elif args.check == "labels":
-        print(few_labels.few_labels([read_set(path) for path in args.sets], args.seeds))
-    elif args.check == "dimensions":
-        print(known_answers.planted_dimensions(args.seeds, args.rows))
-    elif args.check == "extend":
-        print(growth.growth([read_set(path) for path in args.sets], args.seeds))
-    elif args.check == "batches":
-        print(batches.batches(args.sets, args.seeds))
-    else:
-        checks = known_answers.against_bayes, known_answers.drawn_apart, known_answers.under_concentrations
-        print(checks[CHECKS.index(args.check)](args.seeds))
-    return 0
+        return between_seeds.between_seeds(sets, args.seeds, args.figure)
+    if args.check == "batches":
+        return batches.batches(args.sets, args.seeds)
+    if args.check == "dimensions":
+        return known_answers.planted_dimensions(args.seeds, args.rows)
+    if args.check in ON_SETS:
+        on_sets = {
+            "chains": pooling.pooling,
+            "labels": few_labels.few_labels,
+            "extend": growth.growth,
+            "parts": parts.parts,
+        }
+        return on_sets[args.check]([read_set(path) for path in args.sets], args.seeds)
+    return {
+        "bayes": known_answers.against_bayes,
+        "separation": known_answers.drawn_apart,
+        "concentration": known_answers.under_concentrations,
+        "guides": guides.against_mcmc,
+    }[args.check](args.seeds)

@@ -61,7 +61,7 @@ def test_the_effect_is_that_of_an_exact_gp_with_the_same_kernel(model):
 def test_new_rows_are_placed_and_filled_in_by_their_own_batch_after_loading(model, tmp_path):
     model.save(tmp_path)
     loaded, types, batch = NPDV.load(tmp_path), np.tile([0, 1, 2, 3], 2), np.repeat(["b", "a"], 4)
-    rows, own = cells(types, batch, 2), [model.labels_[TYPES == kind][0] for kind in types]
+    rows, own = cells(types, batch, 2), [model.labels_[kind == TYPES][0] for kind in types]
     assert loaded.predict(rows, covariates={"kit": batch}).tolist() == own
     assert loaded.score(rows, covariates=batch) > loaded.score(rows, covariates=batch[::-1]) + 10
     gappy = np.where(np.arange(20) < 5, np.nan, rows)

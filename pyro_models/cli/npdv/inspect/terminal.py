@@ -19,7 +19,7 @@ def show_overview(answer: Answer) -> None:
         ("Cluster", "Size", "Weight", "95% interval", "Stands out by"),
         (
             (
-                str(cluster["cluster"]),
+                _title(cluster),
                 f"{cluster['size']:,}",
                 f"{cluster['weight']:.1%}",
                 _interval(cluster),
@@ -34,7 +34,7 @@ def show_overview(answer: Answer) -> None:
 
 def show_cluster(cluster: Answer) -> None:
     weight = f"weight {cluster['weight']:.1%} (95% credible interval {_interval(cluster)})"
-    _print(f"Cluster {cluster['cluster']}: {cluster['size']:,} points, {weight}")
+    _print(f"Cluster {_title(cluster)}: {cluster['size']:,} points, {weight}")
     if cluster["empty"]:
         _print(f"Empty rows among them: {cluster['empty']:,}")
     if words := _words(cluster):
@@ -85,6 +85,10 @@ def _listing(points: Sequence[Answer]) -> tuple[Sequence[str], list[Sequence[str
         )
         for point in points
     ]
+
+
+def _title(cluster: Answer) -> str:
+    return f"{cluster['cluster']} {cluster['name'] or ''}".strip()
 
 
 def _words(cluster: Answer) -> list[str]:
