@@ -104,7 +104,6 @@ def read_input(
         if request.path.suffix.lower() != ".h5ad":
             request.refuse(["layer", "use_rep"], "not an .h5ad file")
         if wants_pictures(request):
-            request.refuse(["encoding", "stop_words"], "a collection of pictures")
             return read_pictures(request, limit, seed)
         reader = _reader(request.path)
         if sheet is not None and reader is not read_excel:

@@ -47,8 +47,8 @@ def _all_clusters(points: pd.DataFrame, clusters: pd.DataFrame) -> str:
     names = sources.proper_names(points["text"])
     led = [words for words in clusters["keywords"] if words and sources.is_led_by_names(words, names)]
     note = (
-        f"In {(shares > 0.5).sum()} of {len(clusters)} clusters, {sources.DOCUMENTS} documents supply over half "
-        f"the sentences. Proper names lead the keywords of {len(led)}."
+        f"In {(shares > 0.5).sum()} of {len(clusters)} clusters, {sources.DOCUMENTS} documents supply over "
+        f"half the sentences. Proper names lead the keywords of {len(led)}."
     )
     rows = [
         [k, size, f"{shares.get(k, 0):.0%}", words]
