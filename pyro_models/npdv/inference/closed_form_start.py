@@ -13,6 +13,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import torch
+from scipy.sparse.csgraph import connected_components
+from sklearn.neighbors import kneighbors_graph
 from torch import Tensor, nn
 
 from pyro_models.guides import GaussianGuide
@@ -36,6 +38,9 @@ PRUNED_SHARES = (0.02, 0.1)
 LEAST_NOISE = 0.005
 """Below this, q(x) would be narrower than Adam's steps."""
 FULL_RANK_NOISE = 0.05
+MOST_NOISE = 0.25
+"""As a share of the data's variance."""
+NEIGHBOURS = 10
 NOISE_CEILING = 2.0
 """A rank is refused if its noise is this many times what the rows' nearest neighbours allow. Many tight
 clusters have the covariance of one Gaussian, and the ELBO would take them for noise."""
@@ -70,17 +75,27 @@ def applies(program: Program) -> bool:
 
 
 @torch.no_grad()
-def choose(program: Program, ranks: Ranks) -> None:
-    """Move the kernel, the likelihood and q(x) from the principal components to the start."""
+def take(program: Program, ranks: Ranks) -> bool:
+    """Move the kernel, the likelihood and q(x) to the start, if the data suits it. Returns whether it does.
+
+    It suits one connected cloud that a few latents explain well. The ELBO under one Gaussian would thread
+    separate clusters on a curve, and take weak directions that only the clusters need for noise.
+    """
     search = _Search(program)
-    best = search.best()
-    shares = search.shares(best.rank, best.noise)
-    guide = program.guide.latents
+    parts = nn.ModuleList([search.kernel, search.likelihood])
+    untouched, latents = deepcopy(parts.state_dict()), len(search.variances)
+    best = search.best() if search.linear_noise(latents) < MOST_NOISE and search.is_connected() else None
+    declined = ranks.any(best is None or best.rank == latents or bool(best.noise > MOST_NOISE))[0]
+    if declined or best is None:
+        parts.load_state_dict(untouched)
+        return False
+    shares, guide = search.shares(best.rank, best.noise), program.guide.latents
     search.place(shares, best.smoothness, best.noise)
     assert isinstance(guide, GaussianGuide)
     guide.loc.mul_(shares.sqrt() / search.spreads)
     guide.raw_scale.copy_((1 - shares).log() / (2 * LR_MULTIPLIER))
     program.synchronise(ranks)
+    return True
 
 
 def _is_identifiable(rank: int, columns: int) -> bool:
@@ -111,6 +126,12 @@ class _Search:
         self.scores = scores[rows] / self.spreads
         self.draw = torch.randn_like(self.scores)
 
+    def is_connected(self) -> bool:
+        """Whether the sample's graph of nearest neighbours is in one piece."""
+        rows = self.sample.features[:ROWS].cpu().numpy()
+        graph = kneighbors_graph(rows, min(NEIGHBOURS, len(rows) - 1))
+        return bool(connected_components(graph, directed=False)[0] == 1)
+
     def best(self) -> Candidate:
         """Try the ranks at the spectrum's widest gaps, then higher ones while the ELBO rises, and Q."""
         columns, latents = self.columns, len(self.variances)
@@ -133,7 +154,7 @@ class _Search:
 
     def best_at(self, rank: int) -> Candidate:
         """From the smoothest kernel to rougher ones, for as long as the ELBO rises."""
-        best = Candidate(-math.inf, rank, SMOOTHNESSES[0], self._linear_noise(rank))
+        best = Candidate(-math.inf, rank, SMOOTHNESSES[0], self.linear_noise(rank))
         for smoothness in SMOOTHNESSES:
             found = best
             for _ in range(NOISE_UPDATES):
@@ -217,7 +238,7 @@ class _Search:
         )
         return (ours / of_noise).square().clamp(min=LEAST_NOISE)
 
-    def _linear_noise(self, rank: int) -> Tensor:
+    def linear_noise(self, rank: int) -> Tensor:
         """The mean variance of the directions left out. If there are none, any noise below the least fits."""
         if rank < self.columns:
             noise = (self.total - self.variances[:rank].sum()) / (self.columns - rank)

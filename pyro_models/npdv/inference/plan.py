@@ -28,6 +28,8 @@ class TrainingPlan:
         rows, local = program.data.total, program.model.visualization.keeps_neighbours
         self.schedule = resolve(schedule, rows, keeps_neighbours=local)
         closed_form = not (schedule.fixes_warm_up or own_lengthscales) and closed_form_start.applies(program)
+        with seeded(seed, program.data.rows.device):
+            closed_form = closed_form and closed_form_start.take(program, ranks)
         gradient = {"antithetic": schedule.antithetic, "path_derivative": closed_form}
         self.svi = MinibatchSVI(program, self.schedule.batches(rows), seed, ranks, **gradient)
         self._algorithm = partial(algorithm, program, self.svi, self.schedule, ranks, closed_form=closed_form)

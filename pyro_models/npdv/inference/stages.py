@@ -17,7 +17,6 @@ from torch import Tensor
 from pyro_models.clustering.assignments import Evidence
 from pyro_models.kernels.relevance import LengthscaleSteps, inverse_lengthscales
 from pyro_models.neighbours.graph import NeighbourGraph
-from pyro_models.npdv.inference import closed_form_start
 from pyro_models.npdv.inference.convergence import ConvergenceTest
 from pyro_models.npdv.inference.schedule import CONVERGING_BETAS, ROUND_BETAS, ResolvedSchedule
 from pyro_models.npdv.inference.svi import STEPS_BETWEEN_READS, MinibatchSVI
@@ -67,7 +66,10 @@ def algorithm(
 def warm_up(
     program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule, *, closed_form: bool
 ) -> Stage[Moments]:
-    """SVI on the model without its map and clustering factors. Returns the moments of q(x)."""
+    """SVI on the model without its map and clustering factors. Returns the moments of q(x).
+
+    After the `closed_form` start, which is near the optimum, the test of convergence may end it sooner.
+    """
 
     def steps(on_a_full_batch: int) -> int:
         return schedule.svi_steps(on_a_full_batch * program.model.visualization.warm_up, program.data.total)
@@ -77,8 +79,6 @@ def warm_up(
 
     most = steps(schedule.max_warm_up or schedule.warm_up)
     fixed = 0 if closed_form else min(steps(schedule.warm_up), most)
-    if closed_form:
-        yield Action("latents", partial(closed_form_start.choose, program, svi.ranks))
     for step in range(fixed):
         yield Action("latents", partial(svi.step, program.model.bare, rate(step), schedule.betas))
     if fixed < most:
