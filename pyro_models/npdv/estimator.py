@@ -163,12 +163,12 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
         if pool.agreement and not pool.agreement.agree:
             messages.append(pool.agreement.warning)
         for message in messages:
-            warnings.warn(message, stacklevel=2)
+            warnings.warn(message, stacklevel=3)
         for number, (fitted, history) in enumerate(fits, 1):
             verdict = convergence(fitted.program, self.schedule, history)
             if verdict.capped and not verdict.converged:
                 chain = f"Chain {number} of {len(fits)}. " * (len(fits) > 1)
-                warnings.warn(f"{chain}{verdict.warning()}", ConvergenceWarning, stacklevel=2)
+                warnings.warn(f"{chain}{verdict.warning()}", ConvergenceWarning, stacklevel=3)
         return self
 
     @in_turn()

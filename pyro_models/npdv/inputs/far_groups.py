@@ -105,7 +105,7 @@ class FarGroups:
             f"the rows form {len(np.unique(self.shifts, axis=0))} groups that lie over {FAR} times their "
             "radius apart, and were moved closer for the fit, so distances between them in the map are not "
             "to scale. If a group holds a code for a missing value, use NaN",
-            stacklevel=5,
+            stacklevel=6,
         )
 
     @classmethod

@@ -52,5 +52,5 @@ def warn_of(rows: NDArray[np.intp]) -> None:
     warnings.warn(
         f"{len(rows):,} rows lie over {FAR} times as far out as the others, and were drawn in for the fit: "
         f"{listed} (counted from 0). If they hold a code for a missing value, use NaN",
-        stacklevel=5,
+        stacklevel=6,
     )

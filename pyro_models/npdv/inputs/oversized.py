@@ -33,7 +33,7 @@ def shrinkage(values: NDArray[Any], columns: NDArray[np.intp], spread: NDArray[A
             warnings.warn(
                 f"the columns {listed(sorted(columns[which]))} (counted from 0) have over {GAP} times the "
                 f"spread of all others, and {outcome}. standardize=False leaves them without a warning",
-                stacklevel=6,
+                stacklevel=7,
             )
     return factors
 

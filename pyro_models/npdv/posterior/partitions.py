@@ -153,7 +153,7 @@ class Partitions:
             empty = np.isin(block, self.empty) | (block >= self.count)
             found = self._matrix(*self.clustering.candidates(torch.from_numpy(block[~empty]).to(device)))
             if empty.any():
-                components = torch.arange(len(self.weights))[None]
+                components = torch.arange(len(self.weights), device="cpu")[None]
                 unknown = self._matrix(components, torch.from_numpy(self.weights).log()[None])
                 found = sparse.vstack([found, unknown], "csr")[np.where(empty, -1, (~empty).cumsum() - 1)]
             yield found

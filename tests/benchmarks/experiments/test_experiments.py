@@ -1,5 +1,7 @@
 """The slides' experiments, at a tiny size and with PCA standing in for the peers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from sklearn.datasets import make_blobs
@@ -9,6 +11,7 @@ from benchmarks.experiments.command import main
 from benchmarks.methods.peers import LinearMap
 from benchmarks.quality.results import ResultCache
 from benchmarks.sets import LabelledSet
+from pyro_models.npdv import presets
 
 
 def table(text):
@@ -45,7 +48,9 @@ def test_brown_picks_a_cluster_of_its_own_for_each_topic():
 
 
 def test_iwmm_puts_the_quoted_figure_beside_ours(tmp_path, monkeypatch):
-    monkeypatch.setattr(iwmm, "METHODS", {"iWMM": iwmm.METHODS["iWMM"]})
+    model = presets.iwmm(latent_dim=2)
+    model.schedule = replace(model.schedule, rounds=15)
+    monkeypatch.setattr(iwmm, "METHODS", {"iWMM": lambda X, seed: model.fit(X)})
     assert main(["iwmm", "--sets", "wine", "--seeds", "0", "--out", str(tmp_path)]) == 0
     ((name, method, rand, quoted, *_),) = table((tmp_path / "results.md").read_text())
     assert (name, method, quoted) == ("wine", "iWMM", "0.77")

@@ -99,7 +99,9 @@ def test_new_rows_in_any_layout(apply, table_run, tmp_path):
 
     messy = TABLE[120:].assign(other=1.5).rename(columns=str.upper).iloc[:, ::-1]
     messy.to_csv(tmp_path / "messy.csv", sep=";", decimal=",", encoding="utf-16", index=False)
-    pd.testing.assert_frame_equal(apply(table_run, tmp_path / "messy.csv"), clean)
+    placed = apply(table_run, tmp_path / "messy.csv")
+    assert (placed.pop("OTHER") == "1,5").all()
+    pd.testing.assert_frame_equal(placed.rename(columns=str.lower), clean)
     TABLE[120:121].to_csv(tmp_path / "one.csv", index=False)
     pd.testing.assert_frame_equal(apply(table_run, tmp_path / "one.csv").iloc[:, 1:], clean.iloc[:1, 1:])
 

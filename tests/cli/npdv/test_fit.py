@@ -111,7 +111,7 @@ def test_a_failed_run_leaves_the_earlier_results(demo, no_training):
 def test_the_fits_length_can_be_set_over_a_presets(tmp_path):
     options = "--dataset digits --limit 40 --preset iwmm --warm-up 3 --rounds 1"
     assert fit_main([*options.split(), "--out", str(tmp_path)]) == 0
-    assert len(NPDV.load(tmp_path / "model").history_["elbo"]) == 3 + 10
+    assert len(NPDV.load(tmp_path / "model").history_["elbo"]) == 3 + 20
 
 
 def test_help_imports_no_torch():

@@ -93,6 +93,7 @@ def test_a_generated_set_then_own_pictures_in_the_same_folder(tmp_path, capsys):
     assert "DCI (quick)" in capsys.readouterr().out
     assert {file.name for file in out.iterdir()} == {
         *FIGURES,
+        ".written-by-protovae-fit",
         "report.html",
         "metrics.json",
         "model",

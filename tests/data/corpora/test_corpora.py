@@ -127,16 +127,17 @@ def test_newsgroups_lose_their_headers_and_gain_parent_classes(offline):
 def test_real_brown_sentences_carry_their_topics(real_data):
     real_data("nltk_data/corpora/brown.zip")
     data = load_brown()
-    assert data.features.shape == (57_340, 100)
+    assert data.features.shape == (57_340, 60)
     assert data.empty.mean() < 0.04
     assert len(set(data.ids)) == 57_340
 
     genres, codes = np.unique(data.labels, return_inverse=True)
     named = dict(zip(genres, cluster_keywords(data.term_counts, data.vocabulary, codes), strict=True))
     assert {"god", "church"} <= set(named["religion"])
-    # The largest genre alone scores 0.13.
-    neighbours = KNeighborsClassifier(10).fit(data.features[::6], codes[::6])
-    assert neighbours.score(data.features[3::60], codes[3::60]) > 0.45
+    # From other documents, since a sentence is not meant to give its own away. The largest genre scores 0.13.
+    odd = np.array([int(name[3]) % 2 == 1 for name in data.ids])
+    neighbours = KNeighborsClassifier(10).fit(data.features[odd][::3], codes[odd][::3])
+    assert neighbours.score(data.features[~odd][::10], codes[~odd][::10]) > 0.22
 
 
 def test_real_brown_is_divided_as_nltk_divides_it(real_data, monkeypatch):

@@ -75,8 +75,8 @@ def test_the_users_stop_words_hold_for_later_texts_too(tmp_path):
 
 def test_bad_stop_words_are_refused(tmp_path):
     (tmp_path / "blank").write_text("# none\n")
-    (tmp_path / "latin").write_bytes(b"caf\xe9")
-    causes = {"blank": "holds no stop words", "latin": "UTF-8", "absent": "No such file"}
+    (tmp_path / "binary").write_bytes(bytes(range(32)) * 8)
+    causes = {"blank": "holds no stop words", "binary": "not a text file", "absent": "No such file"}
     for given, cause in [("english", "list of words"), *((tmp_path / name, c) for name, c in causes.items())]:
         with pytest.raises(InputError, match=cause):
             text_dataset("notes", NOTES, stop_words=given)

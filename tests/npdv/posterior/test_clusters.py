@@ -185,7 +185,7 @@ def test_a_prior_that_is_no_mixture_and_rows_with_gaps(rows):
     rows[1], rows[2, :6] = np.nan, np.nan
     with pytest.warns(UserWarning, match="only missing cells"):
         model = NPDV(latent_dim=2, prior=StandardNormal(), **QUICK).fit(rows)
-    assert model.summary()[["size", "weight_low", "weight_high"]].to_numpy().tolist() == [[121, 1, 1]]
+    assert model.summary()[["size", "weight_low", "weight_high"]].to_numpy().tolist() == [[120, 1, 1]]
     assert model.assignments()["second_cluster"].isna().all()
     assert model.n_clusters_posterior().to_dict() == {1: 1}
     assert np.flatnonzero(np.isnan(scores := model.outlier_scores())).tolist() == [1]

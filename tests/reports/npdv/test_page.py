@@ -167,7 +167,8 @@ def test_webgl_paints_each_cluster_in_its_colour(notes):
 
 def test_recolouring_regroups_the_points(notes):
     model, x = notes.model, notes.model.embedding_[:, 0]
-    for name, classes in (("cluster", model.assignments()["cluster"]), ("label", notes.data.labels)):
+    clusters = np.where(notes.data.empty, model.n_clusters_, model.labels_)  # Empty rows are grey, and last.
+    for name, classes in (("cluster", clusters), ("label", notes.data.labels)):
         notes.page.select_option("#colour", name)
         drawn = notes.visit.traces()
         assert [trace["x"] for trace in drawn] == [x[classes == k].tolist() for k in np.unique(classes)]
@@ -214,7 +215,8 @@ def test_the_diagnostics_are_the_models(notes):
         node.locator(".main-svg").first.wait_for()
         return node.evaluate("node => node.data[0].y")
 
-    model, counts = notes.model, pd.crosstab(notes.model.assignments()["cluster"], notes.data.labels)
+    model = notes.model
+    counts = pd.crosstab(model.labels_, notes.data.labels, ~notes.data.empty, aggfunc="sum").fillna(0)
     assert [int(cell or 0) for cell in notes.visit.texts("#cross td")] == counts.to_numpy().ravel().tolist()
     assert plotted("#counts") == model.n_clusters_posterior().tolist()
     assert model.n_clusters_ in plotted("#resolutions")
