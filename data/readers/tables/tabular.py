@@ -79,8 +79,8 @@ def table_dataset(table: Table, request: Request) -> Dataset:
     ]
     data = replace(data, ids=ids, labels=labels, notes=notes)
     others = {table.names[index]: index for index in sorted({*roles, *batches.values()})}
-    if id_column == "id":
-        others.pop("id", None)
+    if id_column and name_key(id_column) == "id":
+        others.pop(id_column, None)
     covariates = {
         table.names[i] if name.isdecimal() else name: _covariate(table, numbers[i], i)
         for name, i in batches.items()

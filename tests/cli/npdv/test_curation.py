@@ -19,6 +19,7 @@ TOPICS = [
 def tickets(topics, seed):
     rng = np.random.default_rng(seed)
     texts = [" ".join(rng.choice(TOPICS[topic].split(), 9)) for topic in topics]
+    texts = [f"{text} {rng.choice(TOPICS[3].split())}" for text in texts]  # So the fit knows those words.
     days = pd.date_range("2024-01-01", periods=len(topics), freq="2D").strftime("%Y-%m-%d")
     return pd.DataFrame({"text": texts, "date": days, "cluster": [f"desk {topic}" for topic in topics]})
 
