@@ -124,7 +124,12 @@ def bound_matches_the_observations(trial: Trial) -> None:
     basis = likelihood.basis(trial.program.model.kernel, trial.latents[rows])
     mean, variance = likelihood.function(*basis)
     f = mean + variance.sqrt() * torch.randn(DRAWS, *mean.shape, device=mean.device)
-    draws = likelihood.observations(f).log_prob(y[rows]).sum(-1)
+    divergence = f.new_zeros(())
+    if likelihood.sizes:
+        log_size = likelihood.sizes.posterior(y[rows])
+        f = f + log_size.sample((DRAWS,))[..., None]
+        divergence = torch.distributions.kl_divergence(log_size, likelihood.sizes.prior())
+    draws = likelihood.observations(f).log_prob(y[rows]).sum(-1) - divergence
     slack, error = draws.mean(0) - likelihood.bound(*basis, y[rows]), sampling_error(draws)
     require((slack >= -error).all(), f"it is too high by {-slack.min():.3g}")
     require((slack <= error + 0.05 * y.shape[1]).all(), f"it is too low by {slack.max():.3g}")
@@ -133,6 +138,9 @@ def bound_matches_the_observations(trial: Trial) -> None:
 def missing_cells_are_left_out(trial: Trial) -> None:
     likelihood, y, x = trial.trained, trial.program.data.y, trial.latents.clone().requires_grad_()
     assert y is not None
+    if likelihood.sizes:  # A size factor ties a row's cells together, so they add up only without it.
+        likelihood = copy.deepcopy(likelihood)
+        likelihood.sizes = None
     basis, hidden = likelihood.basis(trial.program.model.kernel, x), torch.rand_like(y) < 0.5
     first, second = (likelihood.bound(*basis, y.masked_fill(mask, torch.nan)) for mask in (hidden, ~hidden))
     halves = first + second

@@ -1,5 +1,6 @@
 """Binary observations and counts. Each column's `offset` is fixed at its mean, on the link's scale."""
 
+import inspect
 from copy import copy
 from typing import Any, Self
 
@@ -62,8 +63,12 @@ class _Counts(NonGaussianLikelihood):
         self.size_factor = size_factor
 
     def for_columns(self, count: int) -> Self:
-        """Only a fit fills in the default, so a model that was saved without the setting has no sizes."""
-        if self.size_factor is not None or count < SIZED_COLUMNS:
+        """Only a fit fills in the default, so a model that was saved without the setting has no sizes.
+
+        Nor has a subclass whose constructor lacks the argument, since loading could not pass it on.
+        """
+        settable = "size_factor" in inspect.signature(type(self)).parameters
+        if self.size_factor is not None or count < SIZED_COLUMNS or not settable:
             return self
         sized = copy(self)
         sized.size_factor = True

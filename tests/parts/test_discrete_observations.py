@@ -141,3 +141,43 @@ def test_too_many_cells_are_refused(quick, generate, monkeypatch):
     monkeypatch.setattr(non_gaussian, "MAX_CELLS", 100)
     with pytest.raises(InputError, match="up to 100 cells"):
         quick(likelihood=likelihoods.PoissonLikelihood()).fit(generate("poisson", 20, 6)[0])
+
+
+WIDE_COUNTS = np.random.default_rng(0).poisson(np.outer(np.linspace(1, 8, 45), np.linspace(0.5, 2, 100)))
+
+
+class Fixed(likelihoods.PoissonLikelihood):
+    def __init__(self, points=4):
+        super().__init__(points)
+        self.points = points
+
+
+class PassesOn(likelihoods.PoissonLikelihood):
+    def __init__(self, **options):
+        super().__init__(**options)
+
+
+def saved_counts(quick, likelihood, folder):
+    options = {"latent_dim": 2, "schedule": Schedule(warm_up=2, rounds=0)}
+    quick(likelihood=likelihood, **options).fit(WIDE_COUNTS).save(folder)
+
+
+def test_a_subclass_whose_constructor_has_no_size_factor_loads(quick, tmp_path):
+    saved_counts(quick, Fixed(), tmp_path)
+    assert NPDV.load(tmp_path, likelihood=Fixed).model_.likelihood.sizes is None
+
+
+def test_a_subclass_with_unknown_arguments_asks_for_an_instance(quick, tmp_path):
+    saved_counts(quick, PassesOn(n_inducing=4), tmp_path)
+    with pytest.raises(InputError, match=r"likelihood=PassesOn\(\.\.\.\)"):
+        NPDV.load(tmp_path, likelihood=PassesOn)
+    assert NPDV.load(tmp_path, likelihood=PassesOn(n_inducing=4)).likelihood.n_inducing == 4
+
+
+def test_the_instance_that_got_size_factors_in_the_fit_loads_it(quick, tmp_path):
+    saved_counts(quick, given := likelihoods.PoissonLikelihood(4), tmp_path)
+    assert NPDV.load(tmp_path, likelihood=given).model_.likelihood.sizes
+
+
+def test_size_factors_keep_the_contract():
+    assert "bound_matches_the_observations" in check_part(likelihoods.PoissonLikelihood(4), WIDE_COUNTS)

@@ -12,6 +12,7 @@ from linear_operator import to_dense
 from torch import Tensor
 
 from pyro_models.errors import InputError
+from pyro_models.likelihoods import SparseGP
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.npdv.inputs.encoding import Encoding
@@ -31,6 +32,7 @@ from pyro_models.runtime.storage import load_folder, prefixed, save_folder, unde
 from pyro_models.runtime.training.history import History
 
 _KIND = "NPDV"
+_SIZES = "program.likelihood.sizes."
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ def write_model(folder: str | os.PathLike[str], saved: Saved) -> None:
 def read_model(folder: str | os.PathLike[str], device: str | torch.device, own: Mapping[str, Any]) -> Saved:
     config, tensors = load_folder(folder, _KIND, migrate_model)
     try:
+        if isinstance(given := own.get("likelihood"), SparseGP) and under(_SIZES, tensors):
+            own = {**own, "likelihood": given.for_columns(len(tensors["encoding.offset"]))}  # As the fit did.
         parts = rebuild_parts(config["parts"], own)
         pool = _read_pool(parts, tensors, config.get("n_chains", 1), resolve_device(device))
         pool.edits = Edits.restored(config["edits"]) if "edits" in config else Edits()

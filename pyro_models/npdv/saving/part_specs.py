@@ -116,7 +116,8 @@ def _arguments(kind: Any) -> Mapping[str, inspect.Parameter]:
 def _part_settings(part: Part) -> dict[str, Any]:
     """What went into *args or **kwargs is unknown, unless the part's own `settings` says."""
     arguments = _arguments(type(part)).values()
-    if type(part).settings in (Part.settings, priors.MixturePrior.settings) and any(
+    inherited = (Part.settings, priors.MixturePrior.settings, likelihoods.PoissonLikelihood.settings)
+    if type(part).settings in inherited and any(
         a.kind in (a.VAR_POSITIONAL, a.VAR_KEYWORD) or not hasattr(part, a.name) for a in arguments
     ):
         raise _IndescribableError
