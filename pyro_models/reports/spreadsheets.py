@@ -1,6 +1,7 @@
 """CSV files that a spreadsheet opens with their accents intact, and without running a formula."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import TextIO
@@ -32,6 +33,11 @@ def print_csv(table: pd.DataFrame) -> None:
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     else:
         sys.stdout.write(text)
+
+
+def unescaped(cell: str) -> str:
+    """A cell's text without the apostrophe that `write_csv` puts before a formula."""
+    return re.sub(f"^'(?={FORMULA})", "", cell)
 
 
 def _as_text(table: pd.DataFrame) -> str:

@@ -24,7 +24,7 @@ from pyro_models.data.readers import read_input
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
 from pyro_models.npdv.inputs.validation import dense_if_gappy
-from pyro_models.reports.npdv.tables import column_names, points_table, row_ids
+from pyro_models.reports.npdv.tables import column_names, empty_rows, points_table, row_ids
 from pyro_models.reports.spreadsheets import print_csv, write_csv
 from pyro_models.runtime.devices import resolve_device
 
@@ -77,6 +77,11 @@ def read_new_rows(model: NPDV, featurizer: Featurizer, args: argparse.Namespace)
     say_what_was_read(data)
     if data.covariates.keys() != set(names):
         data = replace(data, covariates=dict(zip(names, data.covariates.values(), strict=True)))
+    for variable in fitted.variables if fitted else ():
+        # An empty row is no evidence in any batch, so it need not name one.
+        cells, stand_in = data.covariates[variable.name], (variable.levels or variable.centre)[0]
+        for row in np.flatnonzero(empty_rows(data) & pd.isna(np.array(cells, object))):
+            cells[row] = stand_in
     return replace(data, features=dense_if_gappy(data.features))
 
 

@@ -112,6 +112,9 @@ def report(out: Path, data: Dataset, model: NPDV, run: dict[str, Any], cells: Ce
         written = sorted(path.name + "/" * path.is_dir() for path in folder.iterdir())
     remove_checkpoints(out / "checkpoint")
     show(clusters, scores, dimensions_in_use(model))
+    tables = Output(out, "npdv by", ())
+    if stale := ", ".join(path.name for path in sorted(out.glob("by-*.csv")) if tables.wrote(path.name)):
+        warnings.warn(f"the earlier clusters are still in {stale}; run npdv by again", stacklevel=2)
     if model.chain_agreement_:
         print(f"{model.chain_agreement_}.")
     if not model.convergence_.capped and (unconverged := model.convergence_.warning()):

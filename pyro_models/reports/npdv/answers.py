@@ -42,6 +42,7 @@ class Answers:
             raise InputError(f"no point has the id {name!r}; ids are as in points.csv, such as {example!r}")
         row, found = rows[0], self.findings
         return self._row(row) | {
+            "empty": bool(found["empty"][row]),
             "position": [_number(value) for value in found["embedding"][row]],
             "outlier_score": _number(found["outlier"][row]),
             "map_uncertainty": None if found["spread"] is None else _number(found["spread"][row]),

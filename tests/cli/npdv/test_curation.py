@@ -60,3 +60,39 @@ def test_from_a_fit_to_named_and_grown_clusters(tmp_path, monkeypatch, capsys):
     points = pd.read_csv("out/points.csv")
     assert points["cluster"].tolist() == [*topics, *[3] * 30, *[2] * 5]
     assert "battery" in pd.read_csv("out/clusters.csv")["keywords"][3]
+
+
+def test_curation_after_a_limit_with_batches_labels_and_empty_rows(tmp_path, monkeypatch, capsys):
+    def run(command):
+        status = main(command.split())
+        return status, "".join(capsys.readouterr())
+
+    monkeypatch.chdir(tmp_path)
+    blob = np.arange(90) % 2
+    rows = pd.DataFrame(12 * np.eye(2)[blob] + np.random.default_rng(0).normal(size=(90, 2)), columns=[*"ab"])
+    rows["kit"], rows["truth"] = np.arange(90) // 2 % 2 + 7, np.array(["ash", "elm"])[blob]
+    rows["tag"] = rows["truth"].where(rows.index < 20)
+    rows[:80].to_csv("old.csv", index=False)
+    Path("new.csv").write_text("a,b,kit\n12.1,0.2,7\n,,\n0.3,11.8,8\n")
+    side = "--limit 50 --batch-column kit --label-column truth --known-column tag"
+    brief = "--warm-up 10 --rounds 0 --visualization none --likelihood gaussian(n_inducing=12)"
+    assert run(f"fit --input old.csv --out out {side} {brief}")[0] == 0
+
+    assert run("apply out --input new.csv --out placed.csv")[0] == 0
+    assert pd.read_csv("placed.csv")["empty"].tolist() == [0, 1, 0]
+    assert "whole output folder" in run("edit out/model --undo")[1]
+
+    assert run("by out known")[0] == 0
+    Path("names.csv").write_text("cluster,name\n0,'+1 club\n1,'tis\n")  # As clusters.csv escapes a formula.
+    assert "earlier clusters are still in by-known.csv" in run("edit out --edits names.csv")[1]
+    overview = json.loads(run("inspect out --json")[1])
+    assert [cluster["name"] for cluster in overview["clusters"]] == ["+1 club", "'tis"]
+
+    said = run("extend out --input new.csv")[1]
+    assert "--label-column" in said
+    assert "reads no known labels" in said
+    ids = pd.read_csv("out/points.csv")["id"]
+    assert len(ids) == 53
+    assert ids.is_monotonic_increasing
+    assert "counts in no cluster" in run(f"inspect out --point {ids[51]}")[1]
+    assert "counts in no cluster" not in run(f"inspect out --point {ids[52]}")[1]

@@ -39,7 +39,7 @@ def add_curation(commands: Any) -> None:
     add_columns(extend)
 
     by = add("by", "Tabulate and draw a fit's clusters by another column of its input, or over time.")
-    by.add_argument("column", metavar="COLUMN", help="one that was not mapped; or label, or group")
+    by.add_argument("column", metavar="COLUMN", help="one that was not mapped; or label, group or known")
     by.add_argument("--period", choices=list("DWMQY"), help="for dates; default: at most 36 periods")
     for parser in (edit, extend, by):
         add_device_option(parser)

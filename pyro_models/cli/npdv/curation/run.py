@@ -24,7 +24,7 @@ from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
 from pyro_models.reports.npdv.breakdown import plot_clusters_by
 from pyro_models.reports.npdv.tables import cluster_names, clusters_table
-from pyro_models.reports.spreadsheets import write_csv
+from pyro_models.reports.spreadsheets import unescaped, write_csv
 
 RUN = ("dataset", "seed", "device", "reading_seconds", "training_seconds")
 
@@ -56,6 +56,10 @@ def extend(args: argparse.Namespace) -> None:
     if args.group_column is None and old.groups is not None:
         raise InputError("the fit has groups, so name the new rows' with --group-column")
     new, started = read_new_rows(model, applied_featurizer(model, args), args), time.monotonic()
+    if old.labels is not None and new.labels is None:
+        warnings.warn("the new rows count in no score; name their labels with --label-column", stacklevel=2)
+    if old.known_labels is not None:
+        warnings.warn("extend reads no known labels, so the new rows' classes are inferred", stacklevel=2)
     data = joined(old, new)
     model.set_params(verbose=True).extend(new.features, groups=new.groups, covariates=new.covariates or None)
     run = _run(args.folder)
@@ -69,7 +73,7 @@ def by(args: argparse.Namespace) -> None:
     stem = "by-" + re.sub(r"\W+", "-", args.column)[:80]
     output = Output(args.folder, "npdv by", (f"{stem}.csv", f"{stem}.png"))
     data, model = _opened(args)
-    given = {"label": data.labels, "group": data.groups}
+    given = {"label": data.labels, "group": data.groups, "known": data.known_labels}
     columns: dict[str, Any] = {name: cells for name, cells in given.items() if cells is not None}
     if args.column not in (columns := columns | data.other_columns):
         others = f"the columns are {listed(list(columns))}" if columns else "the input had no other columns"
@@ -91,10 +95,12 @@ def _read_names(path: Path, folder: Path) -> dict[int, str | None]:
     numbers, names = (table.strings(find_column(column, table.names)) for column in ("cluster", "name"))
     if wrong := [n for n in numbers if not n.strip().isdecimal() or numbers.count(n) > 1]:
         raise InputError(f"{path}: each cluster must be a number and be listed once, unlike {wrong[0]!r}")
-    return {int(number): name.strip() or None for number, name in zip(numbers, names, strict=True)}
+    return {int(number): unescaped(name).strip() or None for number, name in zip(numbers, names, strict=True)}
 
 
 def _opened(args: argparse.Namespace) -> tuple[Dataset, NPDV]:
+    if (args.folder / "model.json").exists():
+        raise InputError(f"{args.folder} holds only a model; name the whole output folder of npdv fit")
     args.model = args.folder
     model = load_model(args.folder, args)
     data = load_rows(args.folder / "rows", load_featurizer(args.folder))

@@ -60,7 +60,9 @@ def joined(old: Dataset, new: Dataset) -> Dataset:
             *([""] * len(new) if second is None else second),
         ]
 
-    numbers = [str(len(old) + row) for row in range(len(new))]
+    # After --limit, the old rows have their numbers in the file, which may exceed their count.
+    first = max([len(old), *(int(name) + 1 for name in row_ids(old) if name.isdecimal() and len(name) < 19)])
+    numbers = [str(first + row) for row in range(len(new))]
     changes: dict[str, Any] = {
         name: strings(getattr(old, name), getattr(new, name))
         for name in ("texts", "labels", "groups", "known_labels")

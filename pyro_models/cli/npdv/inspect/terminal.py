@@ -49,6 +49,7 @@ def show_point(point: Answer) -> None:
     cells = (f"{cell['name']} = {cell['value']:g} ({cell['shift']:+.1f} sd)" for cell in point["features"])
     lines = {
         "Text": point["text"],
+        "Empty": point["empty"] and "it counts in no cluster, and its probabilities are their weights",
         "Label": point["label"],
         "Other columns": ", ".join(f"{name} = {cell}" for name, cell in point["columns"].items() if cell),
         "Features": ", ".join(cells),
