@@ -79,6 +79,7 @@ def extended(
 def _anchors(probabilities: Floats, fitted: Fitted, rng: np.random.Generator) -> Indices:
     """Each point's cluster if it is an anchor, or -1. Known points come first; surer ones are likelier."""
     labels, known = probabilities.argmax(1), fitted.side.classes_by_point(fitted.point_of) >= 0
+    labels[fitted.point_of[~fitted.counted]] = -1  # An empty row is a member of no cluster.
     anchors, waits = np.where(known, labels, -1), rng.exponential(size=len(labels)) / probabilities.max(1)
     for cluster in range(probabilities.shape[1]):
         members = np.flatnonzero(labels == cluster)

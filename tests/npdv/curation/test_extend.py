@@ -7,6 +7,7 @@ from pyro_models import NPDV
 from pyro_models.errors import InputError
 from pyro_models.guides import EncoderGuide
 from pyro_models.npdv import presets
+from pyro_models.npdv.curation import extension
 from pyro_models.visualization import NoVisualization
 
 
@@ -51,3 +52,13 @@ def test_what_cannot_be_added_leaves_the_model_as_it_was(model, small, blobs):
     textbook = small(clustering=presets.literal().clustering, visualization=NoVisualization(), max_clusters=8)
     with pytest.raises(InputError, match="other than MeanField"):
         textbook.fit(rows[:140]).extend(rows[140:])
+
+
+def test_an_empty_row_anchors_no_cluster(small, blobs, monkeypatch):
+    """It lies in every component, so with several chains it would pull a new cluster into its own."""
+    monkeypatch.setattr(extension, "ANCHORED", 1.0)
+    rows = np.vstack([np.full(6, np.nan), blobs[0][:90:3]])
+    with pytest.warns(UserWarning, match="only missing cells"):
+        model = small(visualization=NoVisualization()).fit(rows)
+    anchored = model.extend(blobs[0][140::3]).fitted_.side.known_labels.codes >= 0
+    assert anchored[: len(rows)].tolist() == [False] + [True] * 30
