@@ -27,7 +27,7 @@ from pyro_models.npdv.inference.fit import MEMORY_OPTIONS, Revisions, Settings, 
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs import validation
 from pyro_models.npdv.inputs.encoding import Floats
-from pyro_models.npdv.inputs.side import SideInputs
+from pyro_models.npdv.inputs.side.inputs import SideInputs
 from pyro_models.npdv.model import NPDVGuide, NPDVModel
 from pyro_models.npdv.posterior import queries, sampling
 from pyro_models.npdv.posterior.pool import Pool
@@ -86,6 +86,9 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
     """
 
     _revisions: Revisions
+
+    _layer: str | None = None
+    """Set by `fit_anndata`: where an AnnData query has its values, if not in X."""
 
     def __init__(
         self,
@@ -159,6 +162,7 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
             )
             pool = Pool.of([fitted for fitted, _ in fits])
             self._adopt(pool, fits[pool.lead][1], getattr(columns, "feature_names_in_", None))
+            self._layer = None
         messages = fit_warnings(self.fitted_, self.n_clusters_, int(self.empty_.sum()))
         if pool.agreement and not pool.agreement.agree:
             messages.append(pool.agreement.warning)
@@ -372,9 +376,9 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model to a folder. It holds the training features, which new rows are compared with."""
         check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", None)
+        columns = getattr(self, "feature_names_in_", None), self._layer
         if writes():
-            write_model(folder, Saved(self.get_params(deep=False), self.pool_, self.history_, names))
+            write_model(folder, Saved(self.get_params(deep=False), self.pool_, self.history_, *columns))
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], device: str | torch.device = "auto", **own: Any) -> Self:
@@ -389,6 +393,7 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
         saved = read_model(folder, device, own)
         self = cls(**saved.options)
         self._adopt(saved.pool, saved.history, saved.feature_names)
+        self._layer = saved.layer
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -25,7 +25,7 @@ def fit_anndata(
     use_highly_variable: bool = True,
     key_added: str = "npdv",
     copy: bool = False,
-    covariates: str | Sequence[str] = (),
+    batch_key: str | Sequence[str] | None = None,
 ) -> Any:
     """Fit `model`, by default `NPDV()`, to an AnnData object, and write the results into it or into a copy.
 
@@ -47,7 +47,7 @@ def fit_anndata(
         use_highly_variable: Whether to keep only the genes in `var["highly_variable"]`.
         key_added: The name in the results' keys.
         copy: Whether to write into a copy.
-        covariates: The columns of `obs` that are nuisance variables, such as the batch.
+        batch_key: One or more columns of `obs`, which become the fit's `covariates`.
 
     Returns:
         The copy, or None.
@@ -62,12 +62,13 @@ def fit_anndata(
             "use NegativeBinomialLikelihood, or normalise them and take log1p first",
             stacklevel=2,
         )
-    names = [covariates] if isinstance(covariates, str) else list(covariates)
+    names = [batch_key] if isinstance(batch_key, str) else list(batch_key or ())
     model.fit(values, covariates={name: _entry(adata.obs, "obs", name) for name in names} or None)
-    if use_rep in (None, "X") and layer is None:  # So that the genes of a query are matched by name.
+    if use_rep in (None, "X"):  # So that the genes of a query are matched by name.
         genes = adata.var_names
         genes = genes if len(genes) == values.shape[1] else genes[adata.var["highly_variable"].to_numpy(bool)]
         model.feature_names_in_ = np.array(list(map(str, genes)), dtype=object)
+        model._layer = layer
     adata = adata.to_memory(copy=True) if copy else adata
     annotate(adata, model, use_rep=use_rep, layer=layer, key_added=key_added)
     return adata if copy else None

@@ -143,6 +143,16 @@ def test_the_genes_of_a_query_are_matched_by_name(adata, model):
         model.predict(adata)
 
 
+def test_a_query_is_read_from_the_fitted_layer_and_batches_from_obs(adata, tmp_path):
+    adata.layers["doubled"], adata.obs["kit"] = 2 * adata.X, np.arange(len(adata)) % 2
+    fit_anndata(adata, fitted := brief(), layer="doubled", batch_key="kit")
+    fitted.save(tmp_path)
+    placed = NPDV.load(tmp_path, visualization=TenStepTSNE).transform(
+        adata[:9, ::-1], covariates=adata.obs[:9]
+    )
+    np.testing.assert_allclose(placed, fitted.embedding_[:9], atol=1e-5)
+
+
 def test_anndata_gets_scanpys_entries(adata, tmp_path):
     import anndata
 

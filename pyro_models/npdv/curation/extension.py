@@ -21,10 +21,11 @@ from pyro_models.npdv.inference.fit import Settings
 from pyro_models.npdv.inference.plan import TrainingPlan
 from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inference.stages import NEIGHBOURS
-from pyro_models.npdv.inputs import duplicates, side_checks
-from pyro_models.npdv.inputs.categories import Categories
-from pyro_models.npdv.inputs.covariates import Covariates, for_new_rows
-from pyro_models.npdv.inputs.side import MAX_CLASSES, SideInputs
+from pyro_models.npdv.inputs import duplicates
+from pyro_models.npdv.inputs.side import checks as side_checks
+from pyro_models.npdv.inputs.side.categories import Categories
+from pyro_models.npdv.inputs.side.covariates import Covariates, for_new_rows
+from pyro_models.npdv.inputs.side.inputs import MAX_CLASSES, SideInputs
 from pyro_models.npdv.posterior import queries
 from pyro_models.npdv.posterior.edits import Edits, sample_of
 from pyro_models.npdv.posterior.fitted import Fitted
@@ -119,6 +120,7 @@ def _trained(
         program = Program(parts, start)
     for role in ("kernel", "likelihood", "guide", "visualization"):
         _inherit(program.parts()[role], old.program.parts()[role], latents, nearest)
+    _check_inherited(program, old)
     plan = TrainingPlan(
         program, Schedule(warm_up=SVI_STEPS, rounds=0, learning_rate=RATE), settings.seed, ALONE
     )
@@ -154,6 +156,14 @@ def _inherit(part: nn.Module, trained: nn.Module, latents: Tensor, nearest: Tens
             tensor.copy_(learnt[name])
         elif tensor.shape == (len(nearest), *learnt[name].shape[1:]):
             tensor.copy_(learnt[name][nearest])
+
+
+def _check_inherited(program: Program, old: Fitted) -> None:
+    """A guide that is neither a table of points nor a function of the row cannot be carried over."""
+    for ours, theirs in zip(program.moments(), old.moments, strict=True):
+        if not torch.allclose(ours[: len(theirs)], theirs, rtol=0.01, atol=1e-3):
+            name = type(program.guide.latents).__name__
+            raise InputError(f"extend cannot give {name} further points; fit all the rows anew")
 
 
 class _Continuation:

@@ -20,11 +20,12 @@ from pyro_models.neighbours.graph import NeighbourGraph
 from pyro_models.npdv.inference.checkpoints import Checkpoint, has_first_defaults
 from pyro_models.npdv.inference.plan import TrainingPlan
 from pyro_models.npdv.inference.schedule import Schedule
-from pyro_models.npdv.inputs import duplicates, far_rows, initialisation, side_checks
+from pyro_models.npdv.inputs import duplicates, far_rows, initialisation
 from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.npdv.inputs.encoding import Encoding, column_moments
 from pyro_models.npdv.inputs.far_groups import FarGroups
-from pyro_models.npdv.inputs.side import Indices, SideInputs
+from pyro_models.npdv.inputs.side import checks as side_checks
+from pyro_models.npdv.inputs.side.inputs import Indices, SideInputs
 from pyro_models.npdv.part_checks import check_declared_density
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.program import CONTRACTS, Parts, Program
@@ -139,12 +140,13 @@ def fit_rows(
         settings = replace(settings, parts=replace(settings.parts, likelihood=chosen))
     likelihood = settings.parts.likelihood or GaussianLikelihood()
     likelihood.as_real(values)  # Before copies are dropped, so that an error names the user's own row.
+    emptiness = Emptiness.of(values) if likelihood.observes_features else Emptiness.MISSING
+    side = side.without_labels_of(emptiness.rows(values)) if side.known_labels else side
     hashes = duplicates.fingerprints(values)
     hashes = side.covariates.mixed_into(hashes) if side.covariates else hashes
     first, point_of = side.distinct(hashes)
     _check_enough(len(np.unique(hashes[first])), len(point_of))
     values = values if len(first) == len(point_of) else values[first]
-    emptiness = Emptiness.of(values) if likelihood.observes_features else Emptiness.MISSING
     if likelihood.observes_features:
         values, far = far_rows.shrink_outliers(values)
         if len(far):

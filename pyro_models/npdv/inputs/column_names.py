@@ -13,11 +13,14 @@ def is_anndata(Y: Any) -> bool:
     return hasattr(Y, "var_names") and hasattr(Y, "X")
 
 
-def by_name(Y: Any, fitted: Any) -> Any:
-    """Y's columns in the order of the names `fitted`, which may be None. Names are compared as strings."""
+def by_name(Y: Any, fitted: Any, layer: str | None = None) -> Any:
+    """Y's columns in the order of the names `fitted`, which may be None. Names are compared as strings.
+
+    Of an AnnData object the result is `layer`, or else X.
+    """
     if fitted is None and is_anndata(Y):
         raise InputError(
-            "an AnnData object goes to fit_anndata, and then to a model that it fitted to X; "
+            "an AnnData object goes to fit_anndata, and then to a model that it fitted to genes; "
             "otherwise pass the matrix itself"
         )
     if fitted is None or not (is_anndata(Y) or isinstance(Y, pd.DataFrame)):
@@ -33,6 +36,6 @@ def by_name(Y: Any, fitted: Any) -> Any:
         Y = Y.to_memory()[:, order] if is_anndata(Y) else Y.iloc[:, order]
     if not is_anndata(Y):
         return Y
-    if Y.X is None:
-        raise InputError("the AnnData object has no X")
-    return Y.to_memory().X
+    if (values := Y.to_memory().X if layer is None else Y.layers.get(layer)) is None:
+        raise InputError(f"the AnnData object has no {'X' if layer is None else f'layer {layer!r}'}")
+    return values

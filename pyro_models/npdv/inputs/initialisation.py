@@ -9,8 +9,8 @@ from torch import Tensor
 from pyro_models.data.dataset import Matrix
 from pyro_models.errors import InputError
 from pyro_models.likelihoods import SparseGP
-from pyro_models.npdv.inputs.covariate_start import without_covariates
 from pyro_models.npdv.inputs.encoding import WIDE, Encoding
+from pyro_models.npdv.inputs.side.covariate_start import without_covariates
 from pyro_models.npdv.inputs.validation import MAX_DENSE_CELLS
 
 LATENT_DIM = 48

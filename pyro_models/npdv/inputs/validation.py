@@ -30,7 +30,7 @@ def checked(estimator: Any, Y: Any, *, reset: bool = False) -> Matrix:
     if needs_no_names and not isinstance(Y, pd.DataFrame):
         estimator = copy(estimator)  # Or scikit-learn would warn that the matrix has none.
         del estimator.feature_names_in_
-    Y = by_name(Y, names)
+    Y = by_name(Y, names, getattr(estimator, "_layer", None))
     shape: tuple[int, ...] = getattr(Y, "shape", ())
     if len(shape) >= 2:
         is_sparse = sparse.issparse(Y) or (isinstance(Y, torch.Tensor) and Y.layout != torch.strided)

@@ -101,7 +101,7 @@ def sample_reference(
     check_whole("max_tree_depth", max_tree_depth, 1, 12)
     program, point_of, seed = model.fitted_.program, model.fitted_.point_of, seed_from(random_state)
     if model.fitted_.side.groups or model.fitted_.side.known_labels:
-        raise InputError("MCMC cannot sample a fit with groups or known_labels; fit without them")
+        raise InputError("MCMC cannot sample a fit with groups or known_labels, or one that was extended")
     if model.fitted_.side.covariates:
         raise InputError("MCMC cannot sample a fit with covariates; fit without them")
     if program.data.total > MAX_ROWS:

@@ -11,7 +11,7 @@ from torch import Tensor
 from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.npdv.inputs.encoding import Encoding
 from pyro_models.npdv.inputs.far_groups import FarGroups
-from pyro_models.npdv.inputs.side import SideInputs
+from pyro_models.npdv.inputs.side.inputs import SideInputs
 from pyro_models.npdv.posterior.imputation import Imputer
 from pyro_models.npdv.posterior.new_rows import Predictor
 from pyro_models.npdv.posterior.partitions import Partitions, mean_weights

@@ -14,11 +14,11 @@ from torch import Tensor
 
 from pyro_models.data.dataset import Matrix
 from pyro_models.neighbours.distances import distances_to
-from pyro_models.npdv.inputs.covariates import Covariates, for_new_rows
 from pyro_models.npdv.inputs.duplicates import fingerprints
 from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.npdv.inputs.encoding import Floats
 from pyro_models.npdv.inputs.initialisation import observed
+from pyro_models.npdv.inputs.side.covariates import Covariates, for_new_rows
 from pyro_models.npdv.inputs.validation import BLOCK_CELLS
 from pyro_models.npdv.posterior.consensus import chain_weights
 from pyro_models.npdv.posterior.fitted import Fitted

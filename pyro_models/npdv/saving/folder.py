@@ -17,7 +17,7 @@ from pyro_models.npdv.inference.schedule import Schedule
 from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.npdv.inputs.encoding import Encoding
 from pyro_models.npdv.inputs.far_groups import FarGroups
-from pyro_models.npdv.inputs.side import SideInputs
+from pyro_models.npdv.inputs.side.inputs import SideInputs
 from pyro_models.npdv.posterior.consensus import Consensus
 from pyro_models.npdv.posterior.edits import Edits
 from pyro_models.npdv.posterior.fitted import Fitted
@@ -43,6 +43,8 @@ class Saved:
     history: History
     """The central chain's."""
     feature_names: Any
+    layer: str | None = None
+    """The AnnData layer that was fitted, if any."""
 
 
 def write_model(folder: str | os.PathLike[str], saved: Saved) -> None:
@@ -61,6 +63,8 @@ def write_model(folder: str | os.PathLike[str], saved: Saved) -> None:
         "feature_names": None if saved.feature_names is None else list(saved.feature_names),
         "history": saved.history,
     }
+    if saved.layer is not None:
+        config["layer"] = saved.layer
     if saved.pool.consensus:
         config["n_chains"] = len(saved.pool.chains)
     if saved.pool.edits != Edits():
@@ -87,7 +91,7 @@ def read_model(folder: str | os.PathLike[str], device: str | torch.device, own: 
             "schedule": Schedule(**config["schedule"]),
             "device": device,
         }
-        return Saved(options, pool, config["history"], config["feature_names"])
+        return Saved(options, pool, config["history"], config["feature_names"], config.get("layer"))
     except InputError:
         raise
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:

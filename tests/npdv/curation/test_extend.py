@@ -5,7 +5,7 @@ import pytest
 
 from pyro_models import NPDV
 from pyro_models.errors import InputError
-from pyro_models.guides import EncoderGuide
+from pyro_models.guides import EncoderGuide, SmoothGuide
 from pyro_models.npdv import presets
 from pyro_models.npdv.curation import extension
 from pyro_models.visualization import NoVisualization
@@ -62,3 +62,10 @@ def test_an_empty_row_anchors_no_cluster(small, blobs, monkeypatch):
         model = small(visualization=NoVisualization()).fit(rows)
     anchored = model.extend(blobs[0][140::3]).fitted_.side.known_labels.codes >= 0
     assert anchored[: len(rows)].tolist() == [False] + [True] * 30
+
+
+def test_a_guide_that_cannot_take_further_points_is_refused(small, blobs):
+    model = small(guide=SmoothGuide(), visualization=NoVisualization()).fit(blobs[0][:60])
+    with pytest.raises(InputError, match="cannot give SmoothGuide further points"):
+        model.extend(blobs[0][60:63])
+    assert len(model.labels_) == 60

@@ -138,3 +138,11 @@ def test_the_mcmc_reference_refuses_what_it_would_ignore(fitted, brief, blobs):
     for model in (fitted, brief().fit(blobs, groups=BLOB)):
         with pytest.raises(InputError, match="groups or known_labels"):
             sample_reference(model)
+
+
+def test_the_label_of_an_empty_row_is_not_used(brief, blobs):
+    rows, labels = np.vstack([blobs, np.full((1, 3), np.nan)]), ["a", "b", "c"] * 3 + [None] * 81
+    with pytest.warns(UserWarning, match="empty rows are not used|only missing cells") as caught:
+        fits = [brief().fit(rows, known_labels=[*labels, name]) for name in (None, "b")]
+    assert any("labels of 1 empty rows" in str(warning.message) for warning in caught)
+    np.testing.assert_array_equal(*(fit.cluster_probabilities_ for fit in fits))

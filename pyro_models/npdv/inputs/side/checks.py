@@ -5,7 +5,7 @@ from dataclasses import replace
 from pyro_models.clustering import MeanField, PartitionPosterior
 from pyro_models.errors import InputError
 from pyro_models.likelihoods import GaussianLikelihood, NonGaussianLikelihood
-from pyro_models.npdv.inputs.side import SideInputs
+from pyro_models.npdv.inputs.side.inputs import SideInputs
 from pyro_models.npdv.program import Parts
 from pyro_models.priors import GroupedPrior, HierarchicalDirichletProcess, MixturePrior
 

@@ -1,8 +1,9 @@
 """What a fit is told about each row besides its cells: its group, its covariates, and perhaps its class."""
 
 import json
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from numpy.typing import NDArray
 
 from pyro_models.errors import InputError
 from pyro_models.npdv.inputs import duplicates
-from pyro_models.npdv.inputs.categories import Categories, plain
-from pyro_models.npdv.inputs.covariates import Covariates
+from pyro_models.npdv.inputs.side.categories import Categories, plain
+from pyro_models.npdv.inputs.side.covariates import Covariates
 
 Indices = NDArray[np.intp]
 MAX_CLASSES = 500
@@ -41,6 +42,15 @@ class SideInputs:
             raise InputError(f"known_labels has {len(known.names):,} classes; the limit is {MAX_CLASSES}")
         nuisance = None if covariates is None else Covariates.of(covariates, rows)
         return cls(grouped, known if known and known.names else None, nuisance)
+
+    def without_labels_of(self, empty: NDArray[np.bool_]) -> "SideInputs":
+        """An empty row lies nowhere, so its label would pull an arbitrary cluster into its class."""
+        if not (known := self.known_labels) or not (count := np.sum(empty & (known.codes >= 0))):
+            return self
+        warnings.warn(f"the known labels of {count} empty rows are not used", stacklevel=6)
+        names = [None if code < 0 else known.names[code] for code in np.where(empty, -1, known.codes)]
+        known = Categories.of("known_labels", names, len(names))
+        return replace(self, known_labels=known if known.names else None)
 
     @property
     def classes(self) -> int:

@@ -13,8 +13,8 @@ from scipy import sparse
 from torch import Tensor
 
 from pyro_models.errors import InputError
-from pyro_models.npdv.inputs.categories import Categories, for_json, plain
 from pyro_models.npdv.inputs.duplicates import fingerprints
+from pyro_models.npdv.inputs.side.categories import Categories, for_json, plain
 
 Table = NDArray[np.float64]
 MAX_COLUMNS = 512

@@ -1,0 +1,1 @@
+"""What a fit is told about each row besides its cells."""
