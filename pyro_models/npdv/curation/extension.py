@@ -36,6 +36,7 @@ from pyro_models.runtime.seeding import seeded, step_seed
 from pyro_models.runtime.training.loop import train
 
 ANCHORED, FEWEST_ANCHORS = 0.25, 5
+PLACING_STEPS = 10
 SVI_STEPS, RATE = 10, 0.01
 MAP_STEPS = 120
 FARTHEST = 100.0
@@ -131,7 +132,9 @@ def _trained(
 def _with_new_points(old: Fitted, values: Matrix, covariates: Covariates | None) -> _Points:
     data, found = old.program.data, []
     assert data.y is not None
-    for block in (pooled.lead for pooled in queries.coded_blocks(Pool([old]), values, covariates)):
+    for block in (
+        pooled.lead for pooled in queries.coded_blocks(Pool([old]), values, covariates, PLACING_STEPS)
+    ):
         near, weights = astuple(block.near)
         features, y = block.batch.features.clamp(-FARTHEST, FARTHEST), block.batch.y
         assert y is not None

@@ -54,8 +54,8 @@ class Neighbourhood:
 class Predictor:
     """Infers q(x) for new rows, and from it their neighbours, positions, clusters and predictions."""
 
-    def __init__(self, fitted: "Fitted") -> None:
-        self.fitted, self.model = fitted, fitted.program.model
+    def __init__(self, fitted: "Fitted", steps: int = STEPS) -> None:
+        self.fitted, self.model, self.steps = fitted, fitted.program.model, steps
         self.device = fitted.program.data.rows.device
         self.kernel = copy.deepcopy(self.model.kernel).double().requires_grad_(False)
         self.likelihood = copy.deepcopy(self.model.likelihood).double().requires_grad_(False).eval()
@@ -223,8 +223,8 @@ class Predictor:
         log_std = variance.clamp(min=SMALLEST_VARIANCE).log() / 2
         optimiser = torch.optim.Adam([mean.requires_grad_(), log_std.requires_grad_()], betas=(0.8, 0.95))
         with torch.enable_grad():
-            for step in range(STEPS):
-                optimiser.param_groups[0]["lr"] = LEARNING_RATE * math.cos(step / STEPS * math.pi / 2)
+            for step in range(self.steps):
+                optimiser.param_groups[0]["lr"] = LEARNING_RATE * math.cos(step / self.steps * math.pi / 2)
                 elbo = self._elbo(twice, mean, log_std.exp(), self.noise[step], log_prior).sum()
                 mean.grad, log_std.grad = torch.autograd.grad(-elbo, [mean, log_std])
                 optimiser.step()

@@ -23,7 +23,7 @@ from pyro_models.npdv.inputs.validation import BLOCK_CELLS
 from pyro_models.npdv.posterior.consensus import chain_weights
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.posterior.imputation import Imputer
-from pyro_models.npdv.posterior.new_rows import Neighbourhood, Predictor
+from pyro_models.npdv.posterior.new_rows import STEPS, Neighbourhood, Predictor
 from pyro_models.npdv.posterior.partitions import Partitions
 from pyro_models.npdv.posterior.pool import Mixture, Pool
 from pyro_models.priors import MixturePrior
@@ -181,8 +181,10 @@ def in_blocks(pool: Pool, values: Matrix, covariates: Any = None) -> Iterator[Po
     return coded_blocks(pool, values, coded)
 
 
-def coded_blocks(pool: Pool, values: Matrix, coded: Covariates | None) -> Iterator[PooledBlock]:
-    predictors = [Predictor(chain) for chain in pool.chains]
+def coded_blocks(
+    pool: Pool, values: Matrix, coded: Covariates | None, steps: int = STEPS
+) -> Iterator[PooledBlock]:
+    predictors = [Predictor(chain, steps) for chain in pool.chains]
     emptiness = pool.chains[0].emptiness
     if count := emptiness.rows(values).sum():
         warnings.warn(f"{emptiness.described(count)}, so their places mean nothing", stacklevel=2)
