@@ -44,7 +44,7 @@ class PictureEmbedder:
         return f"{len(self.probe)}-dimensional vectors from {self.name}"
 
     def transform(self, pictures: Sequence[Image.Image]) -> NDArray[np.float32]:
-        """(N, D) for one batch of pictures, which are resized and cropped as the model's files prescribe."""
+        """(N, D) for one batch of pictures, which are brought to the size that the model takes."""
         network = _network(self.name, self.device)
         if network.probe.shape != self.probe.shape or not network.probe @ self.probe > SAME_MODEL:
             raise InputError(f"the embedder {self.name} gives other vectors than it did for the fit")
@@ -82,13 +82,18 @@ class _Network:
         # A classifier, such as ViT's, reads the class token and is saved without the pooling layer.
         self.pools = not report["missing_keys"]
         self.model, self.prepare = model.to(device), AutoImageProcessor.from_pretrained(folder, **safely)
+        crop = getattr(self.prepare, "do_center_crop", False) and self.prepare.crop_size["height"]
+        # The usual recipe also cuts a margin off the shorter side, and with it parts of the subject.
+        self.sizing = (
+            {"size": {"shortest_edge": crop}} if crop and "shortest_edge" in self.prepare.size else {}
+        )
         self.probe = self([_test_pattern()])[0]
 
     def __call__(self, pictures: Sequence[Image.Image]) -> NDArray[np.float32]:
         import torch
 
         colour = [_without_extreme_shape(picture).convert("RGB") for picture in pictures]
-        inputs = self.prepare(colour, return_tensors="pt").to(self.model.device)
+        inputs = self.prepare(colour, return_tensors="pt", **self.sizing).to(self.model.device)
         with torch.inference_mode():
             # Models of both pictures and texts, such as CLIP, have a method for each.
             output = getattr(self.model, "get_image_features", self.model)(**inputs)
