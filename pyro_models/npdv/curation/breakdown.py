@@ -1,10 +1,11 @@
 """The clusters' shares by a column that the fit did not see.
 
-Each draw takes every row's cluster from its posterior probabilities, and then each value's shares from
+Each draw takes all the rows' clusters from the posterior, and then each value's shares from
 Dirichlet(counts + overall shares): a prior worth one row. So an interval is wide if rows are few or in doubt.
 """
 
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,13 @@ def breakdown(
     period: str | None,
     probabilities: Floats,
     empty: NDArray[np.bool_],
+    draws: Iterator[NDArray[np.intp]],
     *,
     level: float,
     n_draws: int,
     rng: np.random.Generator,
 ) -> pd.DataFrame:
-    """The table of `NPDV.clusters_by`, without the names."""
+    """The table of `NPDV.clusters_by`, without the names. `draws` are `n_draws` of the rows' clusters."""
     if np.ndim(values) != 1 or len(values) != len(probabilities):
         raise InputError(f"values must be one for each of the {len(probabilities):,} fitted rows")
     codes, found = pd.factorize(_binned(pd.Series(list(values)), period)[~empty], sort=True)
@@ -44,13 +46,9 @@ def breakdown(
     def counted(labels: NDArray[np.intp]) -> NDArray[np.intp]:
         return np.bincount(codes * clusters + labels, minlength=count * clusters).reshape(count, clusters)
 
-    # Row n's running sums lie in [n, n + 1], so one search draws every row's cluster.
-    rows, overall = np.arange(len(codes)), chances.mean(0)
-    running = (chances.cumsum(1) + rows[:, None]).ravel()
-    shares = np.empty((n_draws, count, clusters))
-    for share in shares:
-        labels = np.searchsorted(running, rows + rng.random(len(rows))) - rows * clusters
-        gammas = rng.gamma(counted(labels.clip(0, clusters - 1)) + overall)
+    shares, overall = np.empty((n_draws, count, clusters)), chances.mean(0)
+    for share, labels in zip(shares, draws, strict=True):
+        gammas = rng.gamma(counted(labels[~empty]) + overall)
         share[:] = gammas / gammas.sum(1, keepdims=True)
     low, high = np.quantile(shares, [(1 - level) / 2, (1 + level) / 2], axis=0)
     table = {

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from pyro_models.clustering.trees import Indices
@@ -17,6 +18,7 @@ from pyro_models.npdv.posterior.edits import Edit, Edits, Sample, holder, sample
 from pyro_models.runtime.options import check_positive, check_whole
 
 MAX_DRAWS = 100_000
+BLOCK_CELLS = 2**23
 
 
 class Curation(Inspection):
@@ -92,7 +94,13 @@ class Curation(Inspection):
         return self._take(replace(edits, steps=edits.steps[:-1]))
 
     def clusters_by(
-        self, values: Any, period: str | None = None, n_draws: int = 400, random_state: int = 0
+        self,
+        values: Any,
+        period: str | None = None,
+        n_draws: int = 400,
+        random_state: int = 0,
+        *,
+        vary_clusters: bool = False,
     ) -> pd.DataFrame:
         """The clusters' shares among the rows with each value, with 95% credible intervals.
 
@@ -102,6 +110,7 @@ class Curation(Inspection):
             period: For dates: "D", "W", "M", "Q" or "Y". None takes the shortest that gives at most 36.
             n_draws: The number of draws behind the shares and intervals.
             random_state: The seed.
+            vary_clusters: Whether the clusters split and merge between draws, as in `group_weights`.
 
         Returns:
             A row for each value and cluster, with the columns `value` (None for rows without one), `cluster`,
@@ -110,9 +119,12 @@ class Curation(Inspection):
         check_is_fitted(self)
         check_whole("n_draws", n_draws, 1, MAX_DRAWS)
         check_whole("random_state", random_state, 0)
-        found = self.cluster_probabilities_
-        draws = {"level": CREDIBLE, "n_draws": n_draws, "rng": np.random.default_rng(random_state)}
-        table = breakdown(values, period, found, self.empty_, **draws)  # type: ignore[attr-defined,arg-type]
+        rng, point_of, named = np.random.default_rng(random_state), self.fitted_.point_of, self._named(1.0)
+        named = named if vary_clusters else named.as_fitted()
+        blocks = gen_batches(n_draws, max(1, BLOCK_CELLS // len(point_of)))
+        draws = (labels[point_of] for b in blocks for labels in named.sample_points(b.stop - b.start, rng))
+        rows = self.cluster_probabilities_, self.fitted_.empty_points[point_of]
+        table = breakdown(values, period, *rows, draws, level=CREDIBLE, n_draws=n_draws, rng=rng)
         table.insert(2, "name", pd.Series(self.cluster_names_[table["cluster"]], dtype=object))
         return table
 

@@ -50,6 +50,10 @@ class Partitions:
     def with_draws(self, draws: Indices) -> "Partitions":
         return replace(self, draws=draws)
 
+    def as_fitted(self) -> "Partitions":
+        """One draw, with each component in its likeliest cluster."""
+        return self.with_draws(np.where(self.membership.any(1), self.membership.argmax(1), -1)[None])
+
     def overlaps(self, groups: Indices) -> Floats:
         """(K', G): the expected number of each component's points in each of the `groups`, (N,)."""
         members, table = _one_hot(groups), np.zeros((self.draws.shape[1], groups.max() + 1))

@@ -37,6 +37,9 @@ class Mixture:
         lacking = self.n_clusters - table.shape[1]
         return np.pad(table, ((0, 0), (0, lacking))) if lacking else table
 
+    def as_fitted(self) -> "Mixture":
+        return Mixture([member.as_fitted() for member in self.members], self.priors, self.weights)
+
     def probabilities(self) -> Floats:
         return self._mean(self.widened(member.probabilities()) for member in self.members)
 
@@ -71,7 +74,7 @@ class Mixture:
             components, logits = own.clustering.candidates(torch.arange(own.count, device=prior.zero.device))
             pooled, partitions = logits - own.clustering.tilts, own.draws[own.choose(count, rng)]
             if not vary_clusters:
-                partitions[:] = np.where(own.membership.any(1), own.membership.argmax(1), -1)
+                partitions[:] = own.as_fitted().draws
             return sample_group_weights(prior, groups, components, pooled, partitions, self.n_clusters, rng)
 
         return self._sample(draw, n_draws, rng)

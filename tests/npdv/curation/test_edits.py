@@ -1,5 +1,7 @@
 """Names, merges and resolutions after a fit, and the clusters by another column."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,8 +58,9 @@ def test_a_bad_edit_changes_nothing(model, edit, cause):
 
 
 def shares(values, probabilities, period=None):
-    draws = {"level": 0.95, "n_draws": 4000, "rng": np.random.default_rng(0)}
-    return breakdown(values, period, probabilities, np.arange(len(values)) == 40, **draws)
+    rng, empty = np.random.default_rng(0), np.arange(len(values)) == 40
+    draws = rng.multinomial(1, probabilities, (4000, len(values))).argmax(2)
+    return breakdown(values, period, probabilities, empty, iter(draws), level=0.95, n_draws=4000, rng=rng)
 
 
 def test_sure_rows_give_betas_intervals_and_doubt_widens_them():
@@ -80,3 +83,17 @@ def test_dates_become_periods_and_many_numbers_deciles():
     assert shares([str(n) for n in range(40)], sure)["size"].tolist() == [4] * 10
     with pytest.raises(InputError, match="begin with the year"):
         shares(days.strftime("%d/%m/%Y"), sure, "M")
+
+
+def test_doubt_about_a_merge_widens_the_shares_only_if_the_clusters_vary(model, blobs, monkeypatch):
+    (own,) = (named := model.pool_.named_partitions()).members
+    fitted = own.as_fitted().draws[0]
+    doubtful = own.with_draws(np.stack([fitted] * 3 + [np.where(fitted == 1, 0, fitted)]))
+    monkeypatch.setattr(model, "_named", lambda resolution: replace(named, members=[doubtful]))
+    fixed, varied = (
+        model.clusters_by(blobs[1][:140], vary_clusters=vary).set_index(["value", "cluster"]).loc[1, 1]
+        for vary in (False, True)
+    )
+    assert fixed["share_low"] > 0.9
+    assert varied["share"] == pytest.approx(0.75, abs=0.03)
+    assert varied["share_low"] < 0.01 < 0.99 < varied["share_high"]
