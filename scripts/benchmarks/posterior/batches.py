@@ -1,6 +1,7 @@
 """Covariates beside Harmony, on cells whose types and batches are known."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import scale
 
 from benchmarks.markdown import number, table
 from benchmarks.methods.peers import Leiden
@@ -59,12 +61,13 @@ def _logged(X: np.ndarray) -> np.ndarray:
     return np.log1p(X / totals * np.median(totals)) if looks_like_counts(X) else X
 
 
-def _harmony(X: np.ndarray, batch: np.ndarray, seed: int) -> np.ndarray:
-    """At its defaults, on 50 principal components."""
+def _harmony(X: np.ndarray, batch: np.ndarray, seed: int, **options: float) -> np.ndarray:
+    """On 50 principal components of the scaled genes, as in scanpy's usual workflow."""
     import harmonypy
 
-    scores = PCA(50, random_state=seed).fit_transform(_logged(X))
-    found = harmonypy.run_harmony(scores, pd.DataFrame({"b": batch}), "b", verbose=False, random_state=seed)
+    scores = PCA(50, random_state=seed).fit_transform(scale(_logged(X).astype(float)).clip(-10, 10))
+    described = pd.DataFrame({"b": batch})
+    found = harmonypy.run_harmony(scores, described, "b", verbose=False, random_state=seed, **options)
     return np.asarray(found.Z_corr)
 
 
@@ -77,8 +80,8 @@ def _with_covariates(X: np.ndarray, batch: np.ndarray, seed: int) -> Found:
     return _read(NPDV(likelihood=likelihood, random_state=seed).fit(X, covariates=batch))
 
 
-def _harmony_leiden(X: np.ndarray, batch: np.ndarray, seed: int) -> Found:
-    corrected = _harmony(X, batch, seed)
+def _harmony_leiden(X: np.ndarray, batch: np.ndarray, seed: int, **options: float) -> Found:
+    corrected = _harmony(X, batch, seed, **options)
     return np.asarray(Leiden(metric="cosine").run(corrected, seed).labels), corrected
 
 
@@ -90,4 +93,5 @@ METHODS: dict[str, Method] = {
         NPDV(standardize=False, random_state=seed).fit(_harmony(X, batch, seed))
     ),
     "Harmony, then Leiden": _harmony_leiden,
+    "Harmony (theta 6, sigma 0.3), then Leiden": partial(_harmony_leiden, theta=6, sigma=0.3),
 }
