@@ -129,17 +129,21 @@ def _outside_the_checkout() -> Iterator[None]:
         sys.path[:] = before
 
 
+def _require(package: str, least: tuple[int, ...], advice: str) -> None:
+    if importlib.util.find_spec(package) is None:
+        raise InputError(advice)
+    if tuple(map(int, importlib.import_module(package).__version__.split(".")[: len(least)])) < least:
+        raise InputError(advice)
+
+
 @lru_cache(maxsize=1)
 @_outside_the_checkout()
 def _model(name: str, device: str) -> Any:
     advice = "an embedder needs one more package: pip install 'sentence-transformers>=6'"
-    if importlib.util.find_spec("sentence_transformers") is None:
-        raise InputError(advice)
+    # Earlier releases run the code in a local model's folder, whatever trust_remote_code says.
+    _require("sentence_transformers", (6,), advice)
     import sentence_transformers
 
-    # Earlier releases run the code in a local model's folder, whatever trust_remote_code says.
-    if int(sentence_transformers.__version__.partition(".")[0]) < 6:
-        raise InputError(advice)
     try:
         return sentence_transformers.SentenceTransformer(
             str(_folder(name)), device=device, trust_remote_code=False, model_kwargs={"use_safetensors": True}

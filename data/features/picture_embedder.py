@@ -1,6 +1,5 @@
 """Pictures as the vectors of a pretrained vision model, loaded by transformers."""
 
-import importlib.util
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from pyro_models.data.features.embedder import DOWNLOADED, SAME_MODEL, _outside_the_checkout
+from pyro_models.data.features.embedder import DOWNLOADED, SAME_MODEL, _outside_the_checkout, _require
 from pyro_models.errors import InputError
 
 
@@ -119,13 +118,10 @@ def _test_pattern() -> Image.Image:
 @_outside_the_checkout()
 def _network(name: str, device: str) -> _Network:
     advice = "an embedder for pictures needs one more package: pip install 'transformers>=5.27'"
-    if importlib.util.find_spec("transformers") is None:
-        raise InputError(advice)
+    # Earlier releases differ in what they return, and some need torchvision.
+    _require("transformers", (5, 27), advice)
     import transformers
 
-    # Earlier releases differ in what they return, and some need torchvision.
-    if tuple(map(int, transformers.__version__.split(".")[:2])) < (5, 27):
-        raise InputError(advice)
     try:
         folder = _folder(name)
         with _quietly(transformers.logging):

@@ -123,12 +123,6 @@ class Tokens:
         return sparse.csr_matrix((np.ones(len(rows), np.int32), (rows, columns)), shape)
 
 
-def count_words(texts: Sequence[str]) -> tuple[Matrix, list[str]]:
-    """CSR counts (texts x words) of all words but the built-in stop words, and those words, sorted."""
-    tokens = Tokens.of(texts).without_stop_words()
-    return tokens.counts(), tokens.words
-
-
 def _plain(text: str, gap: str) -> str:
     text = _MARKUP.sub(gap, unicodedata.normalize("NFKC", html.unescape(text)).lower())
     if "@" in text or "://" in text or "www." in text:

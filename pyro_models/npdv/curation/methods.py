@@ -142,7 +142,7 @@ class Curation(Inspection):
         return self
 
     def _point_labels(self) -> Indices:
-        return np.asarray(self.labels_[np.unique(self.fitted_.point_of, return_index=True)[1]])
+        return np.asarray(self.labels_[self.fitted_.first_rows])
 
     def _named_samples(self) -> list[tuple[Sample, Any]]:
         labels = self._point_labels()

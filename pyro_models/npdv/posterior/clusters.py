@@ -271,8 +271,7 @@ class Inspection:
         empty = torch.from_numpy(self.fitted_.empty_points).to(graph.neighbours.device)[graph.neighbours]
         distances = graph.distances().masked_fill(empty, torch.inf)
         nearest = graph.neighbours.gather(1, distances.topk(count, largest=False).indices)
-        first_row = np.unique(point_of, return_index=True)[1]
-        return np.asarray(first_row[nearest.cpu().numpy()[point_of]])
+        return np.asarray(self.fitted_.first_rows[nearest.cpu().numpy()[point_of]])
 
     @torch.no_grad()
     def outlier_scores(self) -> Floats:

@@ -36,14 +36,17 @@ class Fitted:
     emptiness: Emptiness = Emptiness.MISSING
 
     @cached_property
+    def first_rows(self) -> NDArray[np.intp]:
+        """Each point's first row."""
+        return np.unique(self.point_of, return_index=True)[1]
+
+    @cached_property
     def empty_points(self) -> NDArray[np.bool_]:
         """True for a point with no cells. A row of zeros adds nothing to its fingerprint."""
         assert self.program.data.y is not None
         blank = np.zeros_like(self.fingerprints)
         if self.side.covariates:
-            blank = self.side.covariates.take(np.unique(self.point_of, return_index=True)[1]).mixed_into(
-                blank
-            )
+            blank = self.side.covariates.take(self.first_rows).mixed_into(blank)
         zeros = (self.fingerprints == blank) & (self.emptiness is Emptiness.ZEROS)
         return np.asarray(self.program.data.y.isnan().all(1).cpu().numpy() | zeros)
 

@@ -24,7 +24,7 @@ def cluster_names(pool: Pool, labels: NDArray[np.intp]) -> NDArray[np.object_]:
         for cluster in np.unique(pairs[0]):
             held = [known.names[code] for code in pairs[1, pairs[0] == cluster]]
             names[cluster] = held[0] if len(held) == 1 else " + ".join(map(str, held))
-    return pool.edits.names(labels[np.unique(fitted.point_of, return_index=True)[1]], names)
+    return pool.edits.names(labels[fitted.first_rows], names)
 
 
 def group_table(

@@ -116,7 +116,7 @@ def short_name(words: list[str]) -> str:
 def distinct_rows(data: Dataset, model: NPDV) -> np.ndarray:
     """True for the first of each set of identical rows, unless they are empty."""
     first = np.zeros(len(data), dtype=bool)
-    first[np.unique(model.fitted_.point_of, return_index=True)[1]] = True
+    first[model.fitted_.first_rows] = True
     return np.asarray(first & ~empty_rows(data))
 
 

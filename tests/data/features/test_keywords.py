@@ -2,12 +2,13 @@ import pytest
 
 from pyro_models.data.features.keywords import cluster_keywords
 from pyro_models.data.features.text_features import text_dataset
-from pyro_models.data.features.words import count_words
+from pyro_models.data.features.words import Tokens
 from pyro_models.errors import InputError
 
 
 def keywords(texts, labels, **options):
-    return cluster_keywords(*count_words(texts), labels, **options)
+    tokens = Tokens.of(texts).without_stop_words()
+    return cluster_keywords(tokens.counts(), tokens.words, labels, **options)
 
 
 def test_frequent_and_distinctive_words_beat_shared_rare_and_repeated_ones():
