@@ -3,6 +3,7 @@
 from pyro_models.protovae import presets
 from pyro_models.protovae.aids.options import Aids
 from pyro_models.protovae.estimator import ProtoVAE
+from pyro_models.protovae.factors.priors import CircularLatents, LatentMixtures
 from pyro_models.protovae.guide import AmortisedGuide
 from pyro_models.protovae.model import Batch, VAEPass
 from pyro_models.protovae.networks.architecture import Architecture
@@ -25,9 +26,11 @@ __all__ = [
     "BetaTCVAE",
     "BetaVAE",
     "Checkpoints",
+    "CircularLatents",
     "DisCo",
     "FactorVAE",
     "GroupifiedFactorVAE",
+    "LatentMixtures",
     "Monitor",
     "Objective",
     "PlainVAE",

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from pyro_models.data.images.image_set import conform
 from pyro_models.errors import InputError
 from pyro_models.priors import Prior, StandardNormal
+from pyro_models.protovae.factors.dials import Dials
 from pyro_models.protovae.guide import AmortisedGuide, DiagonalGuide, PriorSitesGuide, VAEGuide
 from pyro_models.protovae.model import Batch, VAEModel, mean_images
 from pyro_models.protovae.networks.encoder_decoder import Decoder, Encoder, MeanImage
@@ -64,6 +65,7 @@ class Autoencoder(nn.Module):
         self.sizes, self.components = sizes, components
         self.model = VAEModel(prior, decoder, objective.penalty(sizes), local.posterior)
         self.disco: DisCoNetworks | None = None
+        self.dials: Dials | None = None
         for module in (self.model, local):
             to_device(module, device).eval()
         with poutine.block(), torch.no_grad():
@@ -87,11 +89,17 @@ class Autoencoder(nn.Module):
         return self.model.encode(conform(images, self.sizes.image)).mean
 
     def codes(self, images: Tensor) -> Tensor:
-        """The representation that is scored: the latents, or the output of DisCo's encoder."""
+        """The latents, or the output of DisCo's encoder."""
         if self.disco is None:
             return self.latents(images)
         codes: Tensor = self.disco.encoder(conform(images, self.sizes.image))
         return codes
+
+    def scored(self, images: Tensor) -> Tensor:
+        """The codes, or the factors once those have been found. The scores need two columns."""
+        if self.dials is None:
+            return self.codes(images)
+        return nn.functional.pad(self.dials(self.latents(images)), (0, max(0, 2 - self.dials.count)))
 
     def decode(self, z: Tensor) -> Tensor:
         return mean_images(self.model.decoder, z)

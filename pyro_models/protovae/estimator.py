@@ -24,6 +24,7 @@ from pyro_models.protovae.aids.guidance import guidance_for
 from pyro_models.protovae.aids.known_pairs import describe_pairs
 from pyro_models.protovae.aids.options import Aids
 from pyro_models.protovae.autoencoder import MIXTURE_COMPONENTS, Autoencoder, Parts, to_device
+from pyro_models.protovae.factors.dials import Dials, find_dials
 from pyro_models.protovae.guide import AmortisedGuide, VAEGuide
 from pyro_models.protovae.model import VAEModel
 from pyro_models.protovae.networks.architecture import Architecture
@@ -47,6 +48,7 @@ from pyro_models.runtime.training.history import History
 
 Images = ImageSet | ArrayLike | Tensor
 MAX_LATENTS, MAX_SIDE, MAX_BATCH = 256, 512, 8192
+FACTOR_IMAGES = 10_000
 SIZES = "batch_size (--batch-size), or else image_size (--image-size) or latent_dim (--latent-dim)"
 
 
@@ -135,15 +137,17 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         earlier = checkpoints.resumed_settings() if checkpoints else None
         settings.warn_of_former_defaults(self, earlier)
         seed, objective = self.random_state, settings.options_of(self, earlier)["objective"]
+        steps = int(settings.options_of(self, earlier)["max_steps"])
         aids, device = self.aids or Aids(), resolve_device(self.device)
         shape = shrunk(data.shape, int(self.image_size))
         landmarks: Landmarks | None
+        former = settings.has_former_defaults(earlier)
         if self.latent_dim == "auto":
-            landmarks = Landmarks(data, shape, MAX_LATENTS, device)
+            landmarks = Landmarks(data, shape, MAX_LATENTS, device, former)
             dim = landmarks.latent_dim()
         else:
             dim = int(self.latent_dim)
-            landmarks = Landmarks(data, shape, dim, device) if aids.anchor else None
+            landmarks = Landmarks(data, shape, dim, device, former) if aids.anchor else None
         vae = self._build(objective, shape, dim)
         sample = _sample(data, vae)
         if (sample == sample[0]).all():
@@ -156,7 +160,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         with vae_stage(self.acceleration, objective, device, bool(guidance)) as runner:
             options = runner.options
             batches = Minibatches(data, shape, self.batch_size, seed, device, options.resident)
-            plan = VAEPlan(vae, batches, int(self.max_steps), self.learning_rate, runner, aids, guidance)
+            plan = VAEPlan(vae, batches, steps, self.learning_rate, runner, aids, guidance)
             health = HealthCheck(vae, objective, sample)
             trainer = Trainer(
                 vae, seed, self.verbose, checkpoints, monitor, runner.ranks, options.read_every, health
@@ -182,7 +186,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             checkpoints: As for `fit`, with a folder of its own.
         """
         data, vae = self._as_set(images), deepcopy(self.networks_)
-        vae.disco = None
+        vae.disco = vae.dials = None
         weights = sum(weight.double().sum().item() for weight in vae.state_dict().values())
         decisive = {"data": fingerprint(data), "decoder": f"{weights:.6g}", "seed": int(self.random_state)}
         networks = self._add_disco(vae, disco)
@@ -197,6 +201,52 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             networks.calibrate(vae.codes(sample), vae.latents(sample))
         self.networks_, self.disco_history_ = vae, run.history
         return self
+
+    @usual_defaults()
+    def fit_factors(self, images: Images) -> Self:
+        """Find one number for each factor in the fitted latents, with no labels and no retraining.
+
+        Args:
+            images: As for `fit`; up to 10,000 of them are used.
+        """
+        data, vae = self._as_set(images), self.networks_
+        if vae.disco is not None:
+            raise InputError("factors are read from the VAE's latents, which DisCo's codes have replaced")
+        with torch.no_grad():
+            pieces = data.batches(vae.device, some_indices(data, FACTOR_IMAGES))
+            z = torch.cat([vae.latents(piece).cpu() for piece in pieces])
+        with seeded(int(self.random_state), z.device):
+            vae.dials = find_dials(z, torch.from_numpy(self.latent_kl_)).to(vae.device)
+        return self
+
+    @torch.no_grad()
+    @usual_defaults()
+    def factors(self, images: Images) -> NDArray[np.float32]:
+        """After `fit_factors`, each image's factors (N, k), from 0 to 1. The first `n_rings_` go round.
+
+        Args:
+            images: As for `transform`.
+        """
+        dials = self._dials()
+        latents = torch.as_tensor(self.transform(images), device=self.networks_.device)
+        return np.asarray(dials(latents).cpu().numpy())
+
+    @torch.no_grad()
+    @usual_defaults()
+    def from_factors(self, factors: ArrayLike) -> NDArray[np.float32]:
+        """Decode factors to images, as `inverse_transform` decodes codes.
+
+        Args:
+            factors: (N, k). A ring's value wraps round; any other is clipped to [0, 1].
+        """
+        dials = self._dials()
+        values = _checked_rows(factors, dials.count, "factors").to(self.networks_.device)
+        return self.inverse_transform(dials.latents(values).cpu().numpy())
+
+    @property
+    def n_rings_(self) -> int:
+        """How many of the `factors` are circular."""
+        return len(self._dials().planes)
 
     @torch.no_grad()
     @usual_defaults()
@@ -218,12 +268,8 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             codes: (N, d). DisCo's codes are first mapped to the VAE's latents by least squares.
         """
         check_is_fitted(self)
-        vae, array = self.networks_, np.array(codes, dtype=np.float32)
-        if array.ndim != 2 or array.shape[1] != vae.sizes.latent_dim or not len(array):
-            raise InputError(f"codes must have shape (N, {vae.sizes.latent_dim}), not {array.shape}")
-        if not np.isfinite(array).all():
-            raise InputError(f"the code in row {np.argwhere(~np.isfinite(array))[0, 0]} is not finite")
-        z = torch.as_tensor(array, device=vae.device)
+        vae = self.networks_
+        z = _checked_rows(codes, vae.sizes.latent_dim, "codes").to(vae.device)
         z = z if vae.disco is None else vae.disco.latents(z)
         images = torch.cat([conform(vae.decode(piece), self.input_shape_).cpu() for piece in z.split(256)])
         return self.pixel_format_.arrange(images).numpy()
@@ -255,6 +301,7 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 "components": vae.components,
             },
             "disco": None if disco is None else asdict(disco.settings),
+            "dials": None if vae.dials is None else vae.dials.sizes,
             "input_shape": self.input_shape_,
             "pixel_format": asdict(self.pixel_format_),
             "latent_kl": self.latent_kl_.tolist(),
@@ -289,6 +336,9 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             self.networks_ = self._build(objective, shape, sizes["latent_dim"], sizes["components"])
             if config["disco"]:
                 self._add_disco(self.networks_, DisCo(**config["disco"]))
+            if config.get("dials"):
+                with seeded(0, torch.device("cpu")):
+                    self.networks_.dials = Dials(*config["dials"]).to(self.networks_.device)
             self.networks_.load_state_dict(weights)
         except (KeyError, TypeError, RuntimeError) as error:
             raise InputError(f"{folder} does not describe a model that can be built: {error!r}") from None
@@ -323,9 +373,24 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         to_device(vae.disco, vae.device).eval()
         return vae.disco
 
+    def _dials(self) -> Dials:
+        check_is_fitted(self)
+        if self.networks_.dials is None:
+            raise InputError("this model has no factors yet; call fit_factors(images) first")
+        return self.networks_.dials
+
     def _as_set(self, images: Images) -> ImageSet:
         check_is_fitted(self)
         return images if isinstance(images, ImageSet) else ArrayImages(images, like=self.pixel_format_)
+
+
+def _checked_rows(values: ArrayLike, width: int, name: str) -> Tensor:
+    array = np.array(values, dtype=np.float32)
+    if array.ndim != 2 or array.shape[1] != width or not len(array):
+        raise InputError(f"{name} must have shape (N, {width}), not {array.shape}")
+    if not np.isfinite(array).all():
+        raise InputError(f"the {name[:-1]} in row {np.argwhere(~np.isfinite(array))[0, 0]} is not finite")
+    return torch.from_numpy(array)
 
 
 def _sample(images: ImageSet, vae: Autoencoder) -> Tensor:

@@ -12,16 +12,14 @@ from torch.nn import functional
 from pyro_models.data.images import FactorGrid, ImageSet
 from pyro_models.data.images.image_set import conform
 from pyro_models.errors import InputError
-from pyro_models.metrics import mig, udr
+from pyro_models.metrics import dci, mig, udr
 from pyro_models.metrics.disentanglement import FULL, Encode, ScoringProtocol, sample_codes, score_encoder
 from pyro_models.metrics.predictors import QUICK_TEST, QUICK_TRAIN, quick_dci
 from pyro_models.protovae.autoencoder import Autoencoder
 from pyro_models.protovae.estimator import ProtoVAE
+from pyro_models.protovae.objectives.divergence import ACTIVE_KL
 from pyro_models.protovae.training.minibatches import some_indices
 from pyro_models.protovae.training.trainer import Monitor
-
-ACTIVE_KL = 0.1
-"""A latent counts as active above a KL of this many nats."""
 
 
 def evaluate(
@@ -31,6 +29,10 @@ def evaluate(
     scores: dict[str, Any] = {"samples": {}}
     if images.grid is not None:
         scores = score_encoder(encoder_of(model.networks_, images), images.grid.sizes, protocol, seed)
+    if dials := model.networks_.dials:
+        scores |= {"factors": dials.count, "rings": model.n_rings_}
+        if images.grid is not None:
+            scores["of_latents"] = _latent_scores(model.networks_, images, protocol, seed)
     errors = reconstruction_errors(model.networks_, images)
     samples = scores.pop("samples") | {"reconstruction": len(errors)}
     return scores | {
@@ -40,6 +42,23 @@ def evaluate(
         "active_latents": int((model.latent_kl_ > ACTIVE_KL).sum()),
         "samples": samples,
     }
+
+
+def _latent_scores(
+    vae: Autoencoder, images: ImageSet, protocol: ScoringProtocol, seed: int
+) -> dict[str, float]:
+    """DCI and MIG as they would be with no factors."""
+    encode = _by_factors(vae.codes, images, vae.device)
+    codes, classes = sample_codes(encode, grid_of(images).sizes, protocol.n_train + protocol.n_test, seed)
+    trees = dci(
+        codes,
+        classes,
+        n_train=protocol.dci_train,
+        n_test=protocol.dci_test,
+        stages=protocol.dci_stages,
+        seed=seed,
+    )
+    return {"dci": trees.disentanglement, "mig": mig(codes[: protocol.n_train], classes[: protocol.n_train])}
 
 
 def quick_monitor(images: ImageSet, steps: int) -> Monitor:
@@ -88,7 +107,7 @@ def grid_of(images: ImageSet) -> FactorGrid:
 
 def encoder_of(vae: Autoencoder, images: ImageSet) -> Encode:
     """The function from factor classes to codes that the metrics take."""
-    return _by_factors(vae.codes, images, vae.device)
+    return _by_factors(vae.scored, images, vae.device)
 
 
 def _by_factors(codes: Callable[[Tensor], Tensor], images: ImageSet, device: torch.device) -> Encode:

@@ -9,8 +9,9 @@ from pyro_models.protovae.networks.architecture import Architecture
 from pyro_models.protovae.objectives.base import Objective
 from pyro_models.protovae.objectives.disco import DisCo
 from pyro_models.protovae.objectives.prototypical import Prototypical
+from pyro_models.protovae.settings import LongerSteps
 
-__all__ = ["celeba", "cpu", "dsprites", "mpi3d", "shapes3d"]
+__all__ = ["celeba", "conv", "cpu", "dsprites", "mpi3d", "shapes3d"]
 
 
 @dataclass(frozen=True)
@@ -54,41 +55,49 @@ TWO_FACTORS = Preset(Prototypical(0, 10, 10, embedding_dim=1), 30_000, latent_di
 """Appendix D: as many latents as factors, and no discriminator. The paper gives no length; this is ours."""
 
 CPU = Preset(
-    # The departures are on as they were when this preset was tuned and measured. At its small weights,
-    # and in its short runs, the KL stays low.
-    Prototypical(
-        0,
-        0.5,
-        0.5,
-        embedding_dim=2,
-        discriminator_learning_rate=1e-3,
-        log_ratio=True,
-        permute_all=True,
-        detach_kl=True,
-        squared_distance=True,
-        episode_size=8,
-    ),
-    steps=2_000,
+    Prototypical(0, 0.5, 0.5, embedding_dim=2, discriminator_learning_rate=1e-3, episode_size=8),
+    steps=LongerSteps(5_000),
     latent_dim="auto",
     batch_size=64,
     learning_rate=4e-3,
     image_size=32,
     architecture=Architecture((), (), (), discriminator_widths=(128,) * 3),
-    baseline_steps=2_000,
+    baseline_steps=LongerSteps(5_000),
     baseline_batch_size=64,
     disco=DisCo(steps=1_000, queries=16, learning_rate=1e-3),
     aids=Aids(pixel_weight=4, anchor=120, rotations=4, cool_down=0.3),
 )
 
+CONV = Preset(
+    replace(SHAPES3D.objective, discriminator_learning_rate=3e-4, episode_size=8),
+    steps=25_000,
+    batch_size=64,
+    learning_rate=6e-4,
+    image_size=32,
+    architecture=Architecture((16, 32, 32), (32, 32, 16), (16, 32, 32), discriminator_widths=(256,) * 3),
+    baseline_steps=25_000,
+    aids=Aids(pixel_weight=4, cool_down=0.15),
+)
+
 
 def cpu(objective: Objective | None = None, **options: Any) -> ProtoVAE:
-    """A fit of a minute or two on a CPU: dense networks at 32 pixels a side, and the aids.
+    """A fit of a few minutes on a CPU: dense networks at 32 pixels a side, and the aids.
 
     Args:
         objective: A baseline or another `Prototypical`, to train on the same networks.
         **options: Arguments of `ProtoVAE`, which override the preset's.
     """
     return CPU.estimator(objective, **options)
+
+
+def conv(objective: Objective | None = None, **options: Any) -> ProtoVAE:
+    """A fit of about half an hour on one core: narrow convolutions at 32 pixels, no anchors or rotations.
+
+    Args:
+        objective: A baseline or another `Prototypical`, to train on the same networks.
+        **options: Arguments of `ProtoVAE`, which override the preset's.
+    """
+    return CONV.estimator(objective, **options)
 
 
 def dsprites(objective: Objective | None = None, **options: Any) -> ProtoVAE:

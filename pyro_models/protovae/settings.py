@@ -17,6 +17,7 @@ from pyro_models import priors
 from pyro_models.errors import InputError
 from pyro_models.protovae.aids.options import Aids
 from pyro_models.protovae.autoencoder import Parts
+from pyro_models.protovae.factors.priors import CircularLatents, LatentMixtures
 from pyro_models.protovae.networks.architecture import Architecture
 from pyro_models.protovae.objectives.base import Objective
 from pyro_models.protovae.objectives.baselines import AnnealedVAE, BetaTCVAE, BetaVAE, FactorVAE, PlainVAE
@@ -34,7 +35,8 @@ _OBJECTIVES = (
     FactorVAE,
     GroupifiedFactorVAE,
 )
-_BUILT_IN = {kind.__name__: kind for kind in (*_OBJECTIVES, *(getattr(priors, n) for n in priors.__all__))}
+_PRIORS = (CircularLatents, LatentMixtures, *(getattr(priors, name) for name in priors.__all__))
+_BUILT_IN = {kind.__name__: kind for kind in (*_OBJECTIVES, *_PRIORS)}
 _ROLES = ("objective", *Parts._fields)
 _NUMBERS = ("latent_dim", "max_steps", "batch_size", "learning_rate", "image_size", "random_state")
 _DEFAULTS_VERSION = {"defaults": 2}
@@ -43,11 +45,19 @@ _DEFAULTS_VERSION = {"defaults": 2}
 Description = Mapping[str, Any]
 
 
+class LongerSteps(int):
+    """A preset's length where release 0.1.0 had `former`, which the work begun by that release keeps."""
+
+    former = 2_000
+
+
 def options_of(model: BaseEstimator, earlier: Description | None = None) -> dict[str, Any]:
     """The constructor's options, with the defaults that None stands for."""
     options: dict[str, Any] = model.get_params(deep=False)
     defaults = {"objective": Prototypical(), "architecture": Architecture(), "aids": Aids()}
     options |= {name: default for name, default in defaults.items() if options[name] is None}
+    if has_former_defaults(earlier) and isinstance(options["max_steps"], LongerSteps):
+        options["max_steps"] = LongerSteps.former
     return options | {"objective": _with_former_defaults(options["objective"], earlier)}
 
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from pyro_models.errors import InputError
-from pyro_models.protovae import Checkpoints, Prototypical, ProtoVAE, presets, settings
+from pyro_models.protovae import Aids, Checkpoints, PlainVAE, Prototypical, ProtoVAE, presets, settings
 from pyro_models.protovae.objectives.prototypical import DEPARTURES
 from tests.fixtures.outputs import resumed_protovae
 
@@ -29,11 +29,11 @@ def as_released(monkeypatch):
     return run
 
 
-def test_the_default_and_the_papers_presets_are_as_printed_and_the_cpu_preset_as_measured():
+def test_the_default_and_the_presets_are_as_printed():
     paper = (presets.DSPRITES, presets.SHAPES3D, presets.MPI3D, presets.CELEBA, presets.TWO_FACTORS)
     for objective in (Prototypical(), *(preset.objective for preset in paper)):
         assert objective == objective.literal()
-    assert presets.cpu().objective == replace(presets.cpu().objective, **ALL_ON)
+    assert presets.cpu().objective == presets.cpu().objective.literal()
 
 
 def test_a_format_1_checkpoint_resumes_twice_with_the_program_that_began_it(tmp_path):
@@ -64,6 +64,20 @@ def test_a_switch_that_was_turned_off_stays_off_and_the_run_equals_an_unbroken_o
         tiny(objective=replace(former, kappa=3), max_steps=6).fit(images, checkpoints=resume)
     afresh = tiny(objective=same_program).fit(images, checkpoints=Checkpoints(tmp_path))
     assert afresh.networks_.model.penalty.objective == same_program
+
+
+def test_a_run_of_the_cpu_preset_keeps_its_former_length_unless_given_another(
+    images, tmp_path, as_released, monkeypatch
+):
+    def steps(**length):
+        model = presets.cpu(PlainVAE(), latent_dim=2, aids=Aids(), device="cpu", **length)
+        return model.fit(images, checkpoints=Checkpoints(tmp_path, any(tmp_path.iterdir()))).history_["step"][
+            -1
+        ]
+
+    monkeypatch.setattr(settings.LongerSteps, "former", 3)
+    as_released(lambda: steps(max_steps=2))
+    assert (steps(), steps(max_steps=5)) == (3, 5)
 
 
 def test_a_new_checkpoint_refuses_a_changed_switch(tiny, images, tmp_path):

@@ -14,7 +14,7 @@ from pyro_models.data.images.collection import folder_labels
 from pyro_models.data.images.image_set import conform, shrunk
 from pyro_models.errors import InputError
 from pyro_models.protovae import ProtoVAE
-from pyro_models.protovae.evaluation import ACTIVE_KL
+from pyro_models.protovae.objectives.divergence import ACTIVE_KL
 
 DEFAULT_ROWS, THUMBNAIL = 10_000, 32
 

@@ -29,7 +29,9 @@ METHODS = (
     "groupified-factor-vae",
     "disco",
 )
-PRESETS = ("paper", "literal", "cpu", "dsprites", "3dshapes", "mpi3d", "celeba")
+PRESETS = ("paper", "literal", "cpu", "conv", "dsprites", "3dshapes", "mpi3d", "celeba")
+PRIORS = ("normal", "circles", "mixtures")
+HOLD_OUT = 0.1
 FULL_SCORES_FROM = 40_000
 """A run of this many steps is worth the minutes that the full protocol takes."""
 GPU_SWITCHES = {
@@ -98,10 +100,25 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
         default="paper",
         metavar="P",
         help="paper (default: its settings for this data; needs a GPU), literal (the same), "
-        "cpu (a minute or two: small networks and the aids), "
+        "cpu (a few minutes: small networks and the aids), conv (half an hour: narrow convolutions), "
         "or the paper's for dsprites, 3dshapes, mpi3d or celeba",
     )
+    parser.add_argument(
+        "--prior",
+        choices=PRIORS,
+        default="normal",
+        help="circles lets pairs of latents form rings, and mixtures lets each take a few values; "
+        "default: normal",
+    )
+    _add_factors_option(parser)
     add_run_options(parser)
+    parser.add_argument(
+        "--hold-out",
+        type=_share,
+        metavar="SHARE",
+        help=f"of images with no known factors, kept from training to test the fit; default: {HOLD_OUT}, "
+        "and at most 512",
+    )
 
     changes = parser.add_argument_group("changes to the preset")
     changes.add_argument(
@@ -185,9 +202,18 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(handler=handler("protovae.commands", "fit"))
 
 
+def _add_factors_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--factors",
+        action="store_true",
+        help="find one number for each factor in the trained latents, without labels, and use those",
+    )
+
+
 def _add_score_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="DIR", help="the output folder of a fit, or its model/")
     _add_data_options(parser)
+    _add_factors_option(parser)
     parser.add_argument(
         "--scores",
         choices=("quick", "full"),
@@ -250,6 +276,12 @@ def _not_negative(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"expected a number of at least 0: {text!r}")
+
+
+def _share(text: str) -> float:
+    if _not_negative(text) > 0.5:
+        raise argparse.ArgumentTypeError(f"expected a share from 0 to 0.5: {text!r}")
+    return float(text)
 
 
 def _assignment(text: str) -> tuple[str, str]:

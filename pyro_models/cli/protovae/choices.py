@@ -44,6 +44,8 @@ BASELINES: dict[str, Objective] = {
     "groupified-factor-vae": protovae.GroupifiedFactorVAE(),
 }
 
+PRIORS = {"circles": protovae.CircularLatents, "mixtures": protovae.LatentMixtures}
+
 Settings = TypeVar("Settings", Objective, DisCo, Aids)
 
 
@@ -63,6 +65,8 @@ def choose_stages(args: argparse.Namespace) -> tuple[ProtoVAE, DisCo | None]:
     """The unfitted estimator, and the second stage if the method has one."""
     preset, disco = _choose_preset(args), None
     if args.method == "disco":
+        if args.factors:
+            raise InputError("--factors reads the VAE's latents, which DisCo's codes replace")
         disco = _assigned(replace(preset.disco, steps=args.steps or preset.disco.steps), args.set)
         objective = BASELINES["vae"]
     else:
@@ -76,6 +80,8 @@ def choose_stages(args: argparse.Namespace) -> tuple[ProtoVAE, DisCo | None]:
         name: getattr(args, name) for name in ("latent_dim", "batch_size", "learning_rate", "image_size")
     }
     changes = {name: value for name, value in changes.items() if value is not None}
+    if args.prior in PRIORS:
+        changes["prior"] = PRIORS[args.prior]()
     if args.base and (disco is None or changes or args.score_every or args.aid or args.pairs):
         raise InputError("--base goes with --method disco, and with no option that sets up a first stage")
     changes["aids"] = _assigned(preset.aids, args.aid, "--aid", "the aids are")
@@ -91,7 +97,7 @@ def choose_stages(args: argparse.Namespace) -> tuple[ProtoVAE, DisCo | None]:
 def _choose_preset(args: argparse.Namespace) -> Preset:
     # Of the paper's data, photographs of faces are the nearest to a user's own pictures.
     dataset = DATASETS[args.dataset or "celeba"]
-    relative = {"paper": dataset.paper, "literal": dataset.paper, "cpu": presets.CPU}
+    relative = {"paper": dataset.paper, "literal": dataset.paper, "cpu": presets.CPU, "conv": presets.CONV}
     return relative.get(args.preset) or DATASETS[args.preset].paper
 
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import time
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,15 @@ import pandas as pd
 
 from pyro_models.cli.command import say
 from pyro_models.cli.output_folder import Output, model_folder
-from pyro_models.cli.protovae import FULL_SCORES_FROM
+from pyro_models.cli.protovae import FULL_SCORES_FROM, HOLD_OUT
 from pyro_models.cli.protovae.choices import choose_images, choose_pairs, choose_stages
 from pyro_models.data.images import ImageSet
 from pyro_models.errors import InputError
 from pyro_models.metrics.disentanglement import FULL, QUICK, ScoringProtocol
-from pyro_models.protovae import Checkpoints, ProtoVAE
+from pyro_models.protovae import Checkpoints, ProtoVAE, held_out
 from pyro_models.protovae.evaluation import evaluate, quick_monitor, rank_without_labels
+from pyro_models.protovae.factors.dials import MIN_IMAGES
+from pyro_models.protovae.training.minibatches import fingerprint
 from pyro_models.reports.protovae.figures import FIGURES, save_figures
 from pyro_models.reports.protovae.page import write_report
 from pyro_models.reports.spreadsheets import write_csv
@@ -47,37 +50,52 @@ def fit(args: argparse.Namespace) -> None:
     if args.base:
         model = _load(args.base, args.device).set_params(random_state=args.seed, verbose=True)
     images = _read(args, model)
+    seen, unseen = _split(args, images, first)
+    if args.factors and len(seen) < MIN_IMAGES:
+        raise InputError(
+            f"--factors needs at least {MIN_IMAGES} images to train on, and there are {len(seen)}"
+        )
     monitor = quick_monitor(images, args.score_every) if args.score_every else None
 
     say(f"Method {args.method}, preset {args.preset}, on {device}. Ctrl-C saves, and --resume continues.")
     try:
         if not args.base:
-            model.fit(images, pairs=choose_pairs(args, images), checkpoints=first, monitor=monitor)
+            model.fit(seen, pairs=choose_pairs(args, images), checkpoints=first, monitor=monitor)
         if disco:
-            model.fit_disco(images, disco, checkpoints=second)
+            model.fit_disco(seen, disco, checkpoints=second)
         if not writes():
             return
+        if args.factors:
+            add_factors(model, seen)
         trained = time.monotonic()
         protocol = choose_protocol(args, model)
         if images.grid is not None:
             say(f"Scoring by the {protocol.name} protocol")
         results = {"dataset": source, "method": args.method, "preset": args.preset, "seed": args.seed}
-        results |= _scores(model, images, protocol) | {
+        results |= _scores(model, seen, protocol) | {
+            "images": len(images),
+            "skipped": list(images.skipped),
             "device": str(device),
             "training_seconds": trained - started,
         }
-        _write(out, model, images, results)
+        results |= held_out.held_out_scores(model, seen, unseen) if unseen else {}
+        _write(out, model, images, results, seen, unseen)
     except KeyboardInterrupt:
         if first.exists() or second.exists():
             say(f"The checkpoint is in {out}. To continue, run the same command with --resume.")
         raise
     print(_summary(results))
+    for problem in held_out.fit_problems(results):
+        warnings.warn(problem, stacklevel=2)
     print(f"Wrote {for_terminal(out)} in {time.monotonic() - started:.0f} s")
 
 
 def score(args: argparse.Namespace) -> None:
     model = _load(args.model, args.device)
-    print(json.dumps(_scores(model, _read(args, model), PROTOCOLS[args.scores], args.seed), indent=1))
+    images = _read(args, model)
+    if args.factors:
+        model.fit_factors(images)
+    print(json.dumps(_scores(model, images, PROTOCOLS[args.scores], args.seed), indent=1))
 
 
 def choose(args: argparse.Namespace) -> None:
@@ -97,6 +115,15 @@ def choose_protocol(args: argparse.Namespace, model: ProtoVAE) -> ScoringProtoco
     return PROTOCOLS[args.scores or ("full" if model.max_steps >= FULL_SCORES_FROM else "quick")]
 
 
+def add_factors(model: ProtoVAE, images: ImageSet) -> None:
+    """A fit that has none is still written."""
+    say("Finding the factors")
+    try:
+        model.fit_factors(images)
+    except InputError as error:
+        warnings.warn(str(error), stacklevel=2)
+
+
 def _load(folder: Path, device: str) -> ProtoVAE:
     return ProtoVAE.load(model_folder(folder), device)
 
@@ -109,6 +136,24 @@ def _read(args: argparse.Namespace, model: ProtoVAE) -> ImageSet:
     return images
 
 
+def _split(
+    args: argparse.Namespace, images: ImageSet, saved: Checkpoints
+) -> tuple[ImageSet, held_out.Subset | None]:
+    """Sets with known factors are scored on those. A run that began on all the images keeps them."""
+    if images.grid is not None or args.base:
+        if args.hold_out:
+            raise InputError("--hold-out is for a first stage on images with no known factors")
+        return images, None
+    if args.hold_out is None and (saved.resumed_settings() or {}).get("data") == fingerprint(images):
+        return images, None
+    seen, unseen = held_out.split(images, HOLD_OUT if args.hold_out is None else args.hold_out)
+    if unseen:
+        say(f"Holding out {len(unseen):,} of them, to test the fit. They get codes too.")
+    elif args.hold_out:
+        raise InputError(f"--hold-out {args.hold_out:g} leaves under {held_out.FEWEST} images to test on")
+    return seen, unseen
+
+
 def _scores(model: ProtoVAE, images: ImageSet, protocol: ScoringProtocol, seed: int = 0) -> dict[str, Any]:
     disco = model.networks_.disco
     return evaluate(model, images, protocol, seed) | {
@@ -117,7 +162,7 @@ def _scores(model: ProtoVAE, images: ImageSet, protocol: ScoringProtocol, seed: 
         "images": len(images),
         "skipped": list(images.skipped),
         "model_image_shape": model.networks_.sizes.image,
-        "steps": model.max_steps,
+        "steps": model.settings_["max_steps"],
         "settings": model.settings_ | ({"disco": asdict(disco.settings)} if disco else {}),
     }
 
@@ -127,12 +172,19 @@ def _output(out: Path) -> Output:
     return Output(out, "protovae fit", names, ("metrics.json", rb'.*"preset":.*"reconstruction_loss":'))
 
 
-def _write(out: Path, model: ProtoVAE, images: ImageSet, results: dict[str, Any]) -> None:
+def _write(
+    out: Path,
+    model: ProtoVAE,
+    images: ImageSet,
+    results: dict[str, Any],
+    seen: ImageSet,
+    unseen: ImageSet | None,
+) -> None:
     with _output(out).staged() as stage:
         model.save(stage / "model")
         subject = images.description if images.grid else results["dataset"]
-        save_figures(model, images, stage, f"{results['method']} on {subject}")
-        write_report(stage / "report.html", model, images, results)
+        save_figures(model, seen, stage, f"{results['method']} on {subject}", unseen)
+        write_report(stage / "report.html", model, seen, results, unseen)
         if images.grid is None:
             _write_codes(stage / "codes.csv", model, images)
         (stage / "metrics.json").write_text(json.dumps(results, indent=1) + "\n")
@@ -140,6 +192,8 @@ def _write(out: Path, model: ProtoVAE, images: ImageSet, results: dict[str, Any]
 
 def _write_codes(path: Path, model: ProtoVAE, images: ImageSet) -> None:
     codes = pd.DataFrame(model.transform(images)).add_prefix("z")
+    if model.networks_.dials:
+        codes = codes.join(pd.DataFrame(model.factors(images)).add_prefix("f"))
     if images.names:
         # "./" names the same file, and keeps a spreadsheet from reading "=a.png" as a formula.
         codes.index = [name if name[0].isalnum() else f"./{name}" for name in images.names]
@@ -152,11 +206,22 @@ def _summary(results: dict[str, Any]) -> str:
         f"{results['reconstruction_mse']:.5f}; {results['active_latents']} of {len(results['latent_kl'])} "
         "latents in use"
     ]
+    if "held_out_mse" in results:
+        errors = (
+            f"{results['held_out_mse']:.5f}, where PCA of the same size has {results['held_out_pca_mse']:.5f}"
+        )
+        lines.append(f"On {len(results['held_out']):,} held-out images: mean squared error {errors}")
+    if "factors" in results:
+        lines.append(f"Factors found: {results['factors']}, of which {results['rings']} go round a ring")
     if "mig" in results:
         quick = " (quick)" if results["protocol"] == "quick" else ""
         names = {"factor_vae": "FactorVAE score", "beta_vae": "BetaVAE score", "dci": f"DCI{quick}"}
         names |= {"mig": "MIG", "sap": "SAP"}
         lines.append(", ".join(f"{label} {results[key]:.2f}" for key, label in names.items()))
+    if latents := results.get("of_latents"):
+        lines.append(
+            f"Those are of the factors. The latents have DCI {latents['dci']:.2f}, MIG {latents['mig']:.2f}"
+        )
     if results["skipped"]:
         lines.append(f"Unreadable files skipped: {len(results['skipped'])}; metrics.json lists them")
     return "\n".join(lines)

@@ -7,14 +7,14 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pyro_models.cli.output_folder import Output, staged
 from pyro_models.cli.protovae.choices import DATASETS, choose_pairs, choose_stages
-from pyro_models.cli.protovae.commands import choose_protocol
+from pyro_models.cli.protovae.commands import add_factors, choose_protocol
 from pyro_models.cli.protovae.study_config import StudyRun, read_study
 from pyro_models.data.images import ImageSet
 from pyro_models.errors import InputError, TrainingError
@@ -27,6 +27,16 @@ from pyro_models.runtime.training.resuming import changed_setting
 
 RESULT, TIMES = "result.json", "seconds.json"
 Load = Callable[[str], ImageSet]
+
+
+@dataclass(frozen=True)
+class _RowCheckpoints(Checkpoints):
+    """A new seed of a row that began under the former defaults is fitted as if it had begun so too."""
+
+    former: dict[str, Any] | None = None
+
+    def resumed_settings(self) -> dict[str, Any] | None:
+        return super().resumed_settings() or self.former
 
 
 def study(args: argparse.Namespace) -> None:
@@ -65,14 +75,18 @@ def _complete(run: StudyRun, out: Path, images: ImageSet, deadline: float) -> No
     grid_of(images)  # fail before training if there is nothing to score against
     folder, (model, disco), recipe = out / run.folder, _stages(out, run), _recipe(out, run)
 
+    former = _former_settings(out, run)
+
     def checkpoints(name: str) -> Checkpoints:
-        fresh = Checkpoints(folder / name, seconds=run.args.checkpoint_seconds, deadline=deadline)
+        fresh = _RowCheckpoints(folder / name, False, run.args.checkpoint_seconds, deadline, former)
         return replace(fresh, resume=fresh.exists())
 
     with _timed(folder / TIMES) as seconds:
         model.fit(images, pairs=choose_pairs(run.args, images), checkpoints=checkpoints("checkpoint"))
         if disco:
             model.fit_disco(images, disco, checkpoints=checkpoints("checkpoint-disco"))
+        if run.args.factors:
+            add_factors(model, images)
     scores = evaluate(model, images, replace(choose_protocol(run.args, model), further=False))
     about = {"command": run.command, "data": images.description, "device": str(model.networks_.device)}
     with staged(folder) as stage:
@@ -124,6 +138,7 @@ def _recipe(out: Path, run: StudyRun) -> dict[str, Any]:
     """All that decides the run's result."""
     model, disco = _stages(out, run)
     rest = {"disco": disco and asdict(disco), "pairs": run.args.pairs, "bf16": run.args.bf16}
+    rest["factors"] = run.args.factors or None
     described = settings.describe(model, _former_settings(out, run))
     return described | rest | {"protocol": choose_protocol(run.args, model).name}
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pyro_models.priors import StandardNormal
 from pyro_models.protovae.autoencoder import Autoencoder
+from pyro_models.protovae.factors.priors import CoordinatePrior
 from pyro_models.protovae.guide import DiagonalGuide
 from pyro_models.protovae.networks.encoder_decoder import Decoder, Encoder
 
@@ -19,9 +20,12 @@ def latent_layers(vae: Autoencoder) -> tuple[nn.Linear, nn.Linear] | None:
     """The layers that write and read the latents, where a rotation can be folded into them."""
     local, decoder = vae.guide.local, vae.model.decoder
     linear = type(local) is DiagonalGuide and type(local.encoder) is Encoder
-    if linear and type(decoder) is Decoder and isinstance(vae.model.prior, StandardNormal):
+    if linear and type(decoder) is Decoder and isinstance(vae.model.prior, StandardNormal | CoordinatePrior):
         return cast(nn.Linear, local.get_submodule("encoder.head")), cast(nn.Linear, decoder.dense[0])
-    warnings.warn("rotations are skipped: they need the default prior, encoder and decoder", stacklevel=2)
+    warnings.warn(
+        "rotations are skipped: they need the default encoder and decoder, and a prior of --prior",
+        stacklevel=2,
+    )
     return None
 
 

@@ -13,8 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
 from scipy.ndimage import gaussian_filter
+from scipy.sparse import diags
+from scipy.sparse.linalg import eigsh
 from scipy.spatial.distance import cdist
-from scipy.stats import rankdata
+from scipy.stats import rankdata, zscore
 from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neighbors import kneighbors_graph
@@ -28,7 +30,8 @@ SIDE, BLUR = 32, 1.5 / 32
 NEIGHBOURS, EIGENVECTORS = 6, 32
 DECAY_RATES = (1.5, 6)
 """Of the affinities with distance: slow for a sparse sample, fast where distant factor values look alike."""
-MIN_IMAGES, MAX_COORDINATES = 100, 4
+SPARSE_NEIGHBOURS, SPARSE_COMPONENTS = 100, 64
+MIN_IMAGES, MIN_LOOP_IMAGES, MAX_COORDINATES = 100, 50, 4
 MIN_RESIDUAL_VARIANCE = 0.5
 """A coordinate is kept if the earlier ones leave at least this share of its variance unexplained."""
 MAX_ERROR_RATIO = 2 / 3
@@ -37,38 +40,88 @@ MAX_ERROR_RATIO = 2 / 3
 
 class SpectralEmbedding(NamedTuple):
     coordinates: Floats
-    """(N, k), uniform on (0, 1) and nearly independent. k is 0 if there is no useful embedding."""
+    """(N, k), uniform on (0, 1) and nearly independent, or a circle with those moments. k may be 0."""
     unexplained: float
     """The share of the pixels' variance that an image's neighbours in the embedding do not predict."""
 
 
-def spectral_embedding(images: Tensor, dim: int) -> SpectralEmbedding:
+def spectral_embedding(images: Tensor, dim: int, loops: bool = True) -> SpectralEmbedding:
     """Embed images (N, C, H, W) in at most `dim` coordinates.
 
     The number of coordinates and the decay rate are those with the least nearest-neighbour regression error.
     The result is empty where PCA does nearly as well: a VAE then needs no anchors, and is misled by them.
     """
-    _, channels, height, width = images.shape
-    small = conform(images, shrunk((channels, height, width), SIDE)).cpu().numpy()
+    small = _small(images)
     pixels, empty = small.reshape(len(small), -1), SpectralEmbedding(np.empty((len(small), 0)), 1.0)
-    if len(small) < MIN_IMAGES or (pixels == pixels[0]).all():
+    if len(small) < MIN_LOOP_IMAGES or (pixels == pixels[0]).all():
         return empty
     distances = _scaled_distances(small)
-    candidates = [
-        SpectralEmbedding(coordinates, _knn_error(pixels, coordinates))
-        for decay in DECAY_RATES
-        for coordinates in _nested_embeddings(*_eigenvectors(_affinities(distances, decay)), dim)
-    ]
-    best = min(candidates, key=lambda embedding: embedding.unexplained)
+    found: list[Floats] = []
+    for decay in DECAY_RATES:
+        spectrum = _eigenvectors(_affinities(distances, decay))
+        if len(small) >= MIN_IMAGES:
+            found += map(conditional_ranks, _nested_embeddings(*spectrum, dim))
+        if loops and dim >= 2:
+            found += _loop(*spectrum)
+    candidates = [SpectralEmbedding(coordinates, _knn_error(pixels, coordinates)) for coordinates in found]
+    best = min(candidates, key=lambda embedding: embedding.unexplained, default=empty)
     linear = PCA(min(MAX_COORDINATES, pixels.shape[1]), svd_solver="randomized", random_state=0).fit(pixels)
     left_by_pca = 1 - linear.explained_variance_ratio_.sum()
     return best if best.unexplained < MAX_ERROR_RATIO * left_by_pca else empty
 
 
+def sparse_embedding(images: Tensor, dim: int) -> Floats:
+    """Up to `dim` coordinates of many images, from their nearest neighbours alone.
+
+    The sampling noise that bends the coordinates falls with the number of images.
+    """
+    points = PCA(min(SPARSE_COMPONENTS, images[0].numel()), random_state=0).fit_transform(
+        _blurred(_small(images))
+    )
+    graph = kneighbors_graph(points, SPARSE_NEIGHBOURS)
+    graph = graph + graph.T
+    density = diags(1 / graph.sum(1).A1)
+    graph = density @ graph @ density
+    scale = diags(graph.sum(1).A1 ** -0.5)
+    start = np.random.default_rng(0).normal(size=len(points))
+    values, vectors = eigsh(scale @ graph @ scale, EIGENVECTORS + 1, which="LA", v0=start, tol=1e-5)
+    modes = (scale @ vectors)[:, -2::-1]
+    *_, found = _nested_embeddings((1 - values[-2::-1]).clip(min=1e-6), zscore(modes), dim)
+    return conditional_ranks(found)
+
+
+def unexplained_variance(images: Tensor, coordinates: Floats) -> float:
+    return _knn_error(_small(images).reshape(len(images), -1), coordinates)
+
+
+def _small(images: Tensor) -> Floats:
+    _, channels, height, width = images.shape
+    return conform(images, shrunk((channels, height, width), SIDE)).cpu().numpy()
+
+
+def _blurred(images: Floats) -> Floats:
+    blur = BLUR * max(images.shape[2:])
+    return np.asarray(gaussian_filter(images, (0, 0, blur, blur)).reshape(len(images), -1))
+
+
+def _loop(eigenvalues: Floats, basis: Floats) -> Iterator[Floats]:
+    """The images evenly round a circle, if the first eigenvectors are a closed curve's cosine and sine.
+
+    Those have equal eigenvalues, and go all the way round a hole. An open curve's make a parabola, and
+    those of two factors fill a square.
+    """
+    angles = np.arctan2(basis[:, 1], basis[:, 0])
+    widest_gap = np.diff(np.sort(angles), append=angles.min() + 2 * np.pi).max()
+    radii = np.hypot(basis[:, 0], basis[:, 1])
+    if eigenvalues[1] < 2 * eigenvalues[0] and widest_gap < np.pi / 3 and radii.min() > radii.mean() / 2:
+        angles = 2 * np.pi * _ranks(angles)
+        yield 0.5 + np.column_stack([np.cos(angles), np.sin(angles)]) / 6**0.5
+
+
 def _nested_embeddings(eigenvalues: Floats, basis: Floats, dim: int) -> Iterator[Floats]:
     """Embeddings of one coordinate, then two, and so on until the eigenvectors are all predictable."""
     found = basis[:, :1]
-    yield _ranks(found)
+    yield found
     while found.shape[1] < min(dim, MAX_COORDINATES):
         if eigenvalues[found.shape[1]] < 1.5 * eigenvalues[0]:
             # This eigenvalue is too small for a harmonic or a product, so the eigenvector mixes two
@@ -82,7 +135,7 @@ def _nested_embeddings(eigenvalues: Floats, basis: Floats, dim: int) -> Iterator
         if residual.var() < MIN_RESIDUAL_VARIANCE * candidate.var():
             return
         found = np.column_stack([found, residual / residual.std()])
-        yield conditional_ranks(minimise_kurtosis(found, eigenvalues @ (basis.T @ found / len(found)) ** 2))
+        yield minimise_kurtosis(found, eigenvalues @ (basis.T @ found / len(found)) ** 2)
 
 
 def minimise_kurtosis(coordinates: Floats, eigenvalues: Floats) -> Floats:
@@ -106,9 +159,12 @@ def conditional_ranks(coordinates: Floats) -> Floats:
     """
     ranks = _ranks(coordinates)
     for k in range(1, ranks.shape[1]):
-        weights = _gaussian_kernel(ranks[:, :k], ranks[:, :k], 0.03 * k)
-        below = (1 + np.sign(ranks[:, k, None] - ranks[:, k])) / 2
-        ranks[:, k] = (weights * below).sum(1) / weights.sum(1)
+        pieces = []
+        for rows in np.array_split(ranks, -(-len(ranks) // 64)):
+            weights = _gaussian_kernel(rows[:, :k], ranks[:, :k], 0.03 * k)
+            below = (1 + np.sign(rows[:, k, None] - ranks[:, k])) / 2
+            pieces.append((weights * below).sum(1) / weights.sum(1))
+        ranks[:, k] = np.concatenate(pieces)
     return ranks
 
 
@@ -120,9 +176,7 @@ def _knn_error(pixels: Floats, coordinates: Floats) -> float:
 
 def _scaled_distances(images: Floats) -> Floats:
     """Squared distances between blurred images, in units of each one's distance to its neighbours."""
-    blur = BLUR * max(images.shape[2:])
-    pixels = gaussian_filter(images.astype(float), (0, 0, blur, blur)).reshape(len(images), -1)
-    distances = euclidean_distances(pixels, squared=True)
+    distances = euclidean_distances(_blurred(images.astype(float)), squared=True)
     # Duplicates are left out, or the scale could be 0.
     scale = np.partition(np.where(distances > 1e-9, distances, np.inf), NEIGHBOURS - 1)[:, NEIGHBOURS - 1]
     return np.asarray(distances / scale[:, None])
@@ -145,7 +199,7 @@ def _eigenvectors(graph: Floats) -> tuple[Floats, Floats]:
     count = min(EIGENVECTORS, len(graph) // 20)
     values, vectors = eigh(laplacian, subset_by_index=(0, count - 1))
     modes = scale[:, None] * vectors
-    return values.clip(min=1e-6), (modes - modes.mean(0)) / modes.std(0)
+    return values.clip(min=1e-6), zscore(modes)
 
 
 def _residuals(columns: Floats, known: Floats) -> Floats:

@@ -3,6 +3,9 @@
 from torch import Tensor
 from torch.distributions import Distribution, Independent, Normal, kl_divergence
 
+ACTIVE_KL = 0.1
+"""A latent counts as active above a KL of this many nats."""
+
 
 def diagonal_normal(distribution: Distribution) -> Normal | None:
     """The normals of the single latents, if `distribution` is their product."""

@@ -22,9 +22,11 @@ from pyro_models.reports.protovae.traversals import save_animation, traversal_fi
 FIGURES = ("traversals.png", "traversals.gif", "losses.png", "latent_factors.png", "prototypes.png")
 
 
-def save_figures(model: ProtoVAE, images: ImageSet, folder: Path, title: str) -> list[str]:
+def save_figures(
+    model: ProtoVAE, images: ImageSet, folder: Path, title: str, held_out: ImageSet | None = None
+) -> list[str]:
     """Write those of `FIGURES` that the model and the data allow, and return their names."""
-    traversals = traverse(model, images)
+    traversals = traverse(model, images, held_out)
     figures = {"traversals.png": traversal_figure(traversals, title), "losses.png": loss_figure(model)}
     if images.grid is not None:
         figures["latent_factors.png"] = latent_factor_figure(model, images)
@@ -81,6 +83,8 @@ def latent_factors(model: ProtoVAE, images: ImageSet) -> tuple[list[str], NDArra
     """The mutual information behind MIG, with a named row for each latent, highest KL first."""
     vae, grid = model.networks_, grid_of(images)
     matrix = information_matrix(*sample_codes(encoder_of(vae, images), grid.sizes, 10_000))
+    if vae.dials is not None:
+        return [f"f{j}" for j in range(vae.dials.count)], matrix[: vae.dials.count]
     if vae.disco is not None:
         return [f"code {j}" for j in range(len(matrix))], matrix
     order = np.argsort(-model.latent_kl_, kind="stable")

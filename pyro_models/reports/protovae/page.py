@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,16 @@ from PIL import Image
 
 from pyro_models.data.images import ImageSet
 from pyro_models.protovae import ProtoVAE
-from pyro_models.protovae.evaluation import ACTIVE_KL
+from pyro_models.protovae.held_out import fit_problems
+from pyro_models.protovae.objectives.divergence import ACTIVE_KL
 from pyro_models.protovae.objectives.prototypical import PrototypicalPenalty
 from pyro_models.reports.npdv.maps import palette
 from pyro_models.reports.pages import shown, write_page
 from pyro_models.reports.protovae.figures import curves, latent_factors, prototype_plane
-from pyro_models.reports.protovae.traversals import FRAMES, REACH, Pictures, traverse
+from pyro_models.reports.protovae.traversals import FRAMES, Pictures, traverse
 
 CURVE_POINTS = 400
+LEAST_SHARE = 0.1
 SCORES = {
     "factor_vae": "FactorVAE score",
     "beta_vae": "BetaVAE score",
@@ -30,23 +32,36 @@ SCORES = {
     "protocol": "Scoring protocol",
     "reconstruction_loss": "Reconstruction, nats an image",
     "reconstruction_mse": "Mean squared error",
+    "held_out_mse": "The same, on held-out images",
+    "held_out_pca_mse": "That of PCA, on those",
     "training_seconds": "Seconds of training",
 }
 
 
-def write_report(path: Path, model: ProtoVAE, images: ImageSet, results: Mapping[str, Any]) -> None:
+def write_report(
+    path: Path,
+    model: ProtoVAE,
+    images: ImageSet,
+    results: Mapping[str, Any],
+    held_out: ImageSet | None = None,
+) -> None:
     """`results` is what metrics.json holds."""
-    traversals, kl = traverse(model, images), model.latent_kl_
-    active = np.flatnonzero(traversals.kl > ACTIVE_KL)
+    traversals, kl = traverse(model, images, held_out), model.latent_kl_
+    moves = traversals.moves
     sliders = [
-        {"label": traversals.labels[k].split("\n"), "sheet": _sheet(traversals.frames[:, k])}
-        for k in (active if len(active) else range(len(traversals.labels)))
+        {
+            "label": label.split("\n"),
+            "sheet": _sheet(moves.frames[:, k]),
+            "ring": k < moves.rings,
+            "holds": "",
+        }
+        for k, label in enumerate(moves.labels[: moves.in_use or None])
     ]
     findings = {
         "kl": kl,
         "active_kl": ACTIVE_KL,
         "frames": FRAMES,
-        "reach": REACH,
+        "span": moves.span,
         "curves": [
             {"name": name, "steps": _thinned(x), "values": _thinned(y)} for name, x, y in curves(model)
         ],
@@ -56,6 +71,8 @@ def write_report(path: Path, model: ProtoVAE, images: ImageSet, results: Mapping
     if images.grid is not None:
         names, shares = latent_factors(model, images)
         matrix = {"factors": images.grid.names, "rows": list(zip(names, shares.tolist(), strict=True))}
+        for slider, held in zip(sliders, shares, strict=False):
+            slider["holds"] = "" if model.networks_.disco else _holds(images.grid.names, held)
         if isinstance(model.model_.penalty, PrototypicalPenalty):
             plane, axis = prototype_plane(model, images)
             factors = images.grid.names
@@ -63,29 +80,40 @@ def write_report(path: Path, model: ProtoVAE, images: ImageSet, results: Mapping
             findings["prototypes"] = {"factors": factors, **space}
     settings = {key: results.get(key) for key in ("method", "preset", "device")}
     settings |= results.get("settings", model.settings_)
-    collapsed = f"No latent is in use: each has a KL below {ACTIVE_KL} nats. Train for longer."
     write_page(
         path,
         "ProtoVAE",
         findings,
         title=results.get("dataset", images.description),
-        facts=[f"{len(images):,} images", f"{(kl > ACTIVE_KL).sum()} of {len(kl)} latents in use"],
-        warnings=[] if len(active) else [collapsed],
+        facts=[
+            f"{results.get('images', len(images)):,} images",
+            f"{(kl > ACTIVE_KL).sum()} of {len(kl)} latents in use",
+        ],
+        warnings=fit_problems({**results, "active_latents": moves.in_use}),
         notes=[f"Data: {images.description}."],
         sliders=sliders,
         frames=FRAMES,
-        reach=REACH,
-        examples=len(traversals.frames),
+        moved=moves.of,
+        span=moves.span,
+        examples=len(moves.frames),
         shape=traversals.originals.shape[1:3],
-        pairs=[
-            (_sheet(original[None, None]), _sheet(copy[None, None]))
-            for original, copy in zip(traversals.originals, traversals.reconstructions, strict=True)
-        ],
+        pairs=_pairs(traversals.originals, traversals.reconstructions),
+        unseen_pairs=_pairs(*traversals.unseen) if traversals.unseen else [],
         matrix=matrix,
         prototypes=findings["prototypes"] is not None,
         scores={title: shown(results[key]) for key, title in SCORES.items() if key in results},
         settings={name: shown(value) for name, value in settings.items() if value is not None},
     )
+
+
+def _holds(factors: Sequence[str], shares: np.ndarray) -> str:
+    """The one or two true factors of whose entropy a latent holds a tenth or more."""
+    named = [k for k in np.argsort(-shares)[:2] if shares[k] >= LEAST_SHARE]
+    return ", ".join(f"{shares[k]:.0%} of {factors[k]}" for k in named)
+
+
+def _pairs(*rows: Pictures) -> list[list[str]]:
+    return [[_sheet(tile[None, None]) for tile in pair] for pair in zip(*rows, strict=True)]
 
 
 def _sheet(tiles: Pictures) -> str:

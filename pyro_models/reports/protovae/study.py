@@ -35,6 +35,8 @@ class Row:
 def study_table(rows: Sequence[Row]) -> str:
     """Markdown. Deviations are the sample's, over seeds."""
     titles = ["Data", "Setting", "Method", "Seeds", *SCORES.values(), "Least MIG", "MIG of UDR's choice"]
+    factored = any("of_latents" in result for row in rows for result in row.results)
+    titles += ["Least DCI", "The latents' DCI", "The latents' MIG"] * factored
     titles += ["Squared error", "CPU s", "Wall s"]
     lines = [titles, ["---"] * len(titles)]
     for row in rows:
@@ -45,6 +47,7 @@ def study_table(rows: Sequence[Row]) -> str:
                 *(_spread(row.values(key)) for key in SCORES),
                 f"{min(row.values('mig')):.2f}",
                 _chosen(row),
+                *(_beside_latents(row) if factored else ()),
                 f"{np.mean(row.values('reconstruction_mse')):.5f}",
                 *(f"{np.mean(row.values(key)):.0f}" for key in ("cpu_seconds", "wall_seconds")),
             ]
@@ -93,6 +96,12 @@ def planes_figure(rows: Sequence[Row]) -> Figure | None:
 
 def _spread(values: list[float]) -> str:
     return f"{np.mean(values):.2f}" + (f" ± {np.std(values, ddof=1):.2f}" if len(values) > 1 else "")
+
+
+def _beside_latents(row: Row) -> list[str]:
+    latents = [result.get("of_latents", result) for result in row.results]
+    spreads = [_spread([scores[key] for scores in latents]) for key in ("dci", "mig")]
+    return [f"{min(row.values('dci')):.2f}", *spreads]
 
 
 def _chosen(row: Row) -> str:

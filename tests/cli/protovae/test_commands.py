@@ -16,6 +16,7 @@ from PIL import Image
 from pyro_models import ProtoVAE, metrics
 from pyro_models.cli import protovae
 from pyro_models.cli.protovae import choices, commands
+from pyro_models.protovae.factors import dials
 from pyro_models.reports.protovae.figures import FIGURES
 
 SCRIPT = Path(__file__).parents[3] / "scripts/fit_protovae.py"
@@ -205,3 +206,23 @@ def test_a_command_shortens_the_threads_spin_unless_the_user_has_chosen(given, e
     others = {name: value for name, value in os.environ.items() if "OMP_" not in name}
     shown = subprocess.run([sys.executable, "-c", code], env=others | given, capture_output=True, text=True)
     assert shown.stdout.strip() == expected
+
+
+def test_factors_are_scored_drawn_and_written_beside_the_codes(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(dials, "STEPS", 25)
+    monkeypatch.setattr(dials, "ACTIVE_KL", 0)
+    plain = ["--aid", "anchor=0", "--aid", "rotations=0", "--factors"]
+    assert fit("--dataset", "sprites-xy", "--prior", "mixtures", *plain, "--out", tmp_path / "a") == 0
+    found = results(tmp_path / "a")
+    assert found["settings"]["prior"]["class"] == "LatentMixtures"
+    assert found["mig"] != found["of_latents"]["mig"]
+    assert "Each slider sets one factor" in (tmp_path / "a/report.html").read_text("utf-8")
+
+    pictures = np.random.default_rng(0).random((60, 8, 8))
+    np.save(tmp_path / "own.npy", pictures)
+    assert fit("--input", tmp_path / "own.npy", *plain, "--out", tmp_path / "b") == 0
+    written = pd.read_csv(tmp_path / "b/codes.csv").filter(regex="^f")
+    np.testing.assert_allclose(written, ProtoVAE.load(tmp_path / "b/model").factors(pictures), atol=1e-4)
+    np.save(tmp_path / "few.npy", pictures[:20])
+    assert fit("--input", tmp_path / "few.npy", *plain, "--out", tmp_path / "c") != 0
+    assert "at least 50 images" in capsys.readouterr().err

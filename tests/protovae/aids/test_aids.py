@@ -12,11 +12,11 @@ from pyro_models.data.images import sprites_orientation_y
 from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.data.images.image_set import conform
 from pyro_models.errors import InputError
-from pyro_models.protovae import Aids, Checkpoints, PlainVAE, ProtoVAE, presets
+from pyro_models.protovae import Aids, Checkpoints, PlainVAE, ProtoVAE, presets, settings
 from pyro_models.protovae.aids import anchors, rotation, spectral
 from pyro_models.protovae.aids.anchors import Anchors, Landmarks
 from pyro_models.protovae.aids.guidance import guidance_for
-from pyro_models.protovae.training.minibatches import Minibatches
+from pyro_models.protovae.training.minibatches import Minibatches, some_indices
 from pyro_models.protovae.training.plans import VAEPlan, loss_terms
 
 CPU = torch.device("cpu")
@@ -71,6 +71,48 @@ def test_the_sharp_kernel_is_chosen_where_the_wide_one_folds_a_factor(monkeypatc
     assert follows_orientation() > 0.85
     monkeypatch.setattr(spectral, "DECAY_RATES", spectral.DECAY_RATES[:1])
     assert follows_orientation() < 0.5
+
+
+def test_a_large_set_gets_more_landmarks_and_a_run_of_the_first_release_keeps_its_own(
+    tiny, tmp_path, monkeypatch
+):
+    pictures, places = blobs(25, 25)
+    images, model = ArrayImages(pictures), tiny(max_steps=2, aids=Aids(anchor=5), latent_dim=2)
+    monkeypatch.setattr(anchors, "LANDMARKS", 300)
+    monkeypatch.setattr(spectral, "SPARSE_NEIGHBOURS", 12)
+
+    def error(former):
+        found = Landmarks(images, images.shape, 2, CPU, former).embedding.coordinates
+        agreement = spearmanr(found, places[some_indices(images, len(found))]).statistic[2:, :2]
+        return 1 - abs(agreement).max(1).min()
+
+    assert error(former=False) < error(former=True) / 2
+    with monkeypatch.context() as patch:
+        patch.setattr(anchors, "MOST_LANDMARKS", 300)
+        patch.setattr(settings, "_DEFAULTS_VERSION", {})
+        whole = model.fit(images).transform(images)
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(images, checkpoints=Checkpoints(tmp_path, deadline=0))
+    model.fit(images, checkpoints=Checkpoints(tmp_path, resume=True))
+    np.testing.assert_array_equal(model.transform(images), whole)
+
+
+@pytest.mark.parametrize(("turn", "closed"), [(1, True), (0.75, False)])
+def test_a_closed_curve_of_images_is_embedded_as_a_circle(turn, closed):
+    path = np.exp(2j * np.pi * turn * np.arange(72) / 72)
+    pixels = np.arange(32) - 16 + 1j * (np.arange(32)[:, None] - 16)
+    images = torch.tensor(np.exp(-(abs(pixels - 11 * path[:, None, None, None]) ** 2) / 8)).float()
+    found = spectral.spectral_embedding(images, 4).coordinates
+    assert found.shape[1] == 2 * closed
+    if closed:
+        circle = 6**0.5 * (found - 0.5) @ [1, 1j]
+        assert max(abs((circle * way).mean()) for way in (path, path.conj())) > 0.99
+
+
+def test_a_grid_of_repeated_images_is_not_taken_for_a_closed_curve():
+    images = blobs(8, 8)[0].repeat(5, 1, 1, 1)
+    found, plain = (spectral.spectral_embedding(images, 4, loops).coordinates for loops in (True, False))
+    np.testing.assert_array_equal(found, plain)
 
 
 def test_the_pixel_weight_scales_the_reconstruction_alone(tiny, images):

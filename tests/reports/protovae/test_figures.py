@@ -24,8 +24,8 @@ def test_traversals_run_from_minus_two_to_two_in_order_of_kl(tmp_path):
         -1, -1, 32, 32
     )  # latent as colour
     traversals = traverse(model, IMAGES)
-    assert [label.split()[0] for label in traversals.labels] == ["z1", "z2", "z0"]
-    assert traversals.frames[0, 0, [0, -1], 0, 0].tolist() == [[128, 0, 128], [128, 255, 128]]
+    assert [label.split()[0] for label in traversals.moves.labels] == ["z1", "z2", "z0"]
+    assert traversals.moves.frames[0, 0, [0, -1], 0, 0].tolist() == [[128, 0, 128], [128, 255, 128]]
     save_animation(traversals, tmp_path / "a.gif")
     with Image.open(tmp_path / "a.gif") as animation:
         assert animation.n_frames == 40
@@ -34,7 +34,7 @@ def test_traversals_run_from_minus_two_to_two_in_order_of_kl(tmp_path):
 def test_large_images_are_drawn_smaller():
     images = ArrayImages(np.random.default_rng(0).random((3, 16, 256)))
     model = presets.cpu(max_steps=1, latent_dim=2, image_size=256, device="cpu").fit(images)
-    assert traverse(model, images).frames.shape[-3:] == (8, 128, 3)
+    assert traverse(model, images).moves.frames.shape[-3:] == (8, 128, 3)
 
 
 def test_pairs_differ_in_exactly_their_own_factor():

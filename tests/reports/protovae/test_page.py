@@ -1,4 +1,5 @@
 import io
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from PIL import Image
 from pyro_models.data.images import Sprites
 from pyro_models.data.images.arrays import ArrayImages
 from pyro_models.protovae import presets
+from pyro_models.protovae.factors.dials import Dials
 from pyro_models.reports.protovae.figures import latent_factors, prototype_plane
 from pyro_models.reports.protovae.page import write_report
 
@@ -46,7 +48,9 @@ def test_sliders_move_their_own_latent_and_the_charts_are_the_models(visit, tmp_
         np.testing.assert_allclose([colour(0), colour(1)], [[128, 255, 128], [128, 128, 64]], atol=4)
         page.click("#play")
         page.wait_for_function("document.querySelector('output').value !== '2.0'")
+        assert opened.texts("#play") == ["Pause"]
         page.click("#play")
+        assert opened.texts("#play") == ["Play all"]
 
         assert page.locator(".pairs img").count() == 2 * len(IMAGES)
         assert opened.texts("#scores dd") == ["0.25"]
@@ -58,6 +62,37 @@ def test_sliders_move_their_own_latent_and_the_charts_are_the_models(visit, tmp_
         )
         first = next(values for name, values in model.history_.items() if name != "step")
         assert plotted("#curves .chart")[0]["y"] == pytest.approx(first)
+
+
+def test_a_rings_slider_goes_round_and_a_lines_stops(visit, tmp_path):
+    model = fitted(IMAGES)
+    model.networks_.dials = dials = Dials(3, 3, 1, 1)
+    dials.forward = lambda z: torch.full((len(z), 2), 0.5)
+    dials.latents = lambda turned: turned[:, [0, 1, 1]]
+    model.networks_.decode = lambda z: z.clamp(0, 1)[..., None, None].expand(-1, -1, 8, 8)
+    write_report(tmp_path / "report.html", model, IMAGES, {})
+    with visit(tmp_path / "report.html") as opened:
+        assert opened.texts(".latent .hint") == ["ring", "line"]
+        for slider in ("#slider-0", "#slider-1"):
+            opened.page.fill(slider, "20")
+            opened.page.press(slider, "ArrowRight")
+        assert opened.texts("output") == ["18°", "1.00"]
+        with Image.open(io.BytesIO(opened.page.locator(".window").first.screenshot())) as shot:
+            np.testing.assert_allclose(shot.convert("RGB").getpixel((20, 20)), [13, 128, 128], atol=4)
+
+
+def test_a_slider_names_the_factor_that_its_latent_holds(tmp_path):
+    model = fitted(IMAGES)
+    model.latent_kl_ = np.array([0.01, 3.0, 1.0])
+
+    def centres(images):
+        x, y = (images.sum(other).flatten(1).argmax(1).float() for other in (2, 3))
+        return torch.stack([0 * x, y, x], 1)
+
+    model.networks_.latents = model.networks_.codes = centres
+    write_report(tmp_path / "report.html", model, IMAGES, {})
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert re.findall('class="holds">(.*?)<', page) == ["100% of y", "100% of x"]
 
 
 def test_own_pictures_have_no_factors_and_a_collapsed_code_is_flagged(visit, tmp_path):

@@ -2,12 +2,22 @@
 
 const FRAME_MILLISECONDS = 80;
 
-function wireSliders({ frames, reach }) {
+function wireSliders({ frames, span: [low, high] }) {
+  const last = frames - 1;
+  const isRing = (slider) => slider.parentElement.classList.contains("ring");
   const sliders = [...document.querySelectorAll(".latent")].map((latent) => {
     const [slider, output, sheet] = ["input", "output", "img"].map((tag) => latent.querySelector(tag));
     slider.oninput = () => {
-      output.value = (reach * ((2 * slider.value) / (frames - 1) - 1)).toFixed(1);
+      const share = slider.value / last;
+      const value = (low + (high - low) * share).toFixed(low ? 1 : 2);
+      output.value = isRing(slider) ? `${Math.round(360 * share)}°` : value;
       sheet.style.top = `${-100 * slider.value}%`;
+    };
+    slider.onkeydown = ({ key }) => {
+      // A ring's two ends are one place, so a step off one end is taken from the other.
+      if (!isRing(slider)) return;
+      if (+slider.value === last && /Right|ArrowUp/.test(key)) slider.value = 0;
+      else if (+slider.value === 0 && /Left|ArrowDown/.test(key)) slider.value = last;
     };
     slider.oninput();
     return slider;
@@ -15,16 +25,16 @@ function wireSliders({ frames, reach }) {
 
   let [timer, tick] = [null, Math.floor(frames / 2)];
   const swing = () => {
-    tick = (tick + 1) % (2 * frames - 2);
+    tick = (tick + 1) % (2 * last);
     for (const slider of sliders) {
-      slider.value = Math.min(tick, 2 * frames - 2 - tick);
+      slider.value = isRing(slider) ? tick % last : Math.min(tick, 2 * last - tick);
       slider.oninput();
     }
   };
   const play = (on) => {
     clearInterval(timer);
     timer = on ? setInterval(swing, FRAME_MILLISECONDS) : null;
-    byId("play").ariaPressed = on;
+    byId("play").textContent = on ? "Pause" : "Play all";
   };
   byId("play").onclick = () => play(timer === null);
   for (const slider of sliders) slider.onpointerdown = () => play(false);
