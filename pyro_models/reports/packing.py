@@ -21,6 +21,10 @@ _BLOCK = re.compile(rb'<data id="findings" value="([^"]*)"')
 _WHOLE_TYPES = ("uint8", "uint16", "int32")
 
 
+class Precise(np.ndarray):
+    """A view of an array that is to be packed in float64."""
+
+
 def pack(kind: str, findings: Mapping[str, Any]) -> bytes:
     """Gzipped JSON. An array is stored as bytes, in the narrowest type that holds its range."""
     text = json.dumps(_plain({"kind": kind, "format": FORMAT, **findings}), separators=(",", ":"))
@@ -59,7 +63,11 @@ def _plain(value: Any) -> Any:
 
 def _narrowest(values: np.ndarray) -> str:
     if values.dtype.kind == "f":
-        return "float64" if (abs(values) > np.finfo(np.float32).max).any() else "float32"
+        return (
+            "float64"
+            if isinstance(values, Precise) or (abs(values) > np.finfo(np.float32).max).any()
+            else "float32"
+        )
     low, high = values.min(initial=0), values.max(initial=0)
     return next(name for name in _WHOLE_TYPES if np.iinfo(name).min <= low and high <= np.iinfo(name).max)
 

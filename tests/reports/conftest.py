@@ -22,6 +22,8 @@ FLAGS = [
     "--disable-sync",
     "--no-first-run",
 ]
+LAPTOP = {"viewport": {"width": 1366, "height": 768}}
+PHONE = {"viewport": {"width": 390, "height": 720}, "has_touch": True, "is_mobile": True}
 NO_WEBGL = """{
     const canvas = HTMLCanvasElement.prototype, real = canvas.getContext;
     canvas.getContext = function (kind, rest) { return kind === "2d" ? real.call(this, kind, rest) : null; };
@@ -31,8 +33,8 @@ NO_WEBGL = """{
 class Visit:
     """An open page. `faults` holds its console errors, and its requests for anything but itself."""
 
-    def __init__(self, browser, path, webgl):
-        self.page, self.faults = browser.new_page(viewport={"width": 1366, "height": 768}, offline=True), []
+    def __init__(self, browser, path, webgl, screen, view):
+        self.page, self.faults = browser.new_page(**screen, offline=True), []
         own = (path.as_uri(), "data:", "blob:")
         self.page.set_default_timeout(45_000)
         self.page.on("console", lambda line: line.type != "error" or self.faults.append(line.text))
@@ -40,7 +42,7 @@ class Visit:
         self.page.on("request", lambda sent: sent.url.startswith(own) or self.faults.append(sent.url))
         if not webgl:
             self.page.add_init_script(NO_WEBGL)
-        self.page.goto(path.as_uri())
+        self.page.goto(path.as_uri() + view)
 
     def texts(self, selector):
         return self.page.locator(selector).all_text_contents()
@@ -63,7 +65,7 @@ class Visit:
     def search(self, query):
         self.page.fill("#search", query)
         self.page.wait_for_function(
-            "query => panel.querySelector('h2').textContent === `“${query}”`", arg=query
+            "query => panel.querySelector('h2').textContent === `“${query}”`", arg=query.strip('"')
         )
 
     def drag(self, path):
@@ -73,10 +75,17 @@ class Visit:
             self.page.mouse.move(*corner)
         self.page.mouse.up()
 
-    def download(self):
+    def saved(self, button):
         with self.page.expect_download() as started:
-            self.page.click("#download")
-        with started.value.path().open(newline="", encoding="utf-8") as file:
+            self.page.click(button)
+        return started.value
+
+    def coloured(self):
+        """The x of the points that are not greyed out, in order."""
+        return sorted(x for trace in self.traces() if trace["colour"] != "#e2e6ec" for x in trace["x"])
+
+    def download(self):
+        with self.saved("#download").path().open(newline="", encoding="utf-8-sig") as file:
             return list(csv.DictReader(file))
 
 
@@ -90,8 +99,8 @@ def visit():
         browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
 
         @contextmanager
-        def visiting(path, webgl=True):
-            opened = Visit(browser, path, webgl)
+        def visiting(path, webgl=True, phone=False, view=""):
+            opened = Visit(browser, path, webgl, PHONE if phone else LAPTOP, view)
             opened.page.wait_for_selector("body[data-ready], #warnings p:has-text('could not be drawn')")
             assert opened.faults == []
             yield opened

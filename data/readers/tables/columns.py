@@ -27,10 +27,11 @@ def columns_dataset(
     known = featurizer.categories if featurizer else _categories_by_column(table, numbers, used)
     pairs = list(zip(used, columns, strict=True))
     _check_numbers(table, {index: numbers[index] for index, column in pairs if column not in known})
-    names, numeric = [], []
+    names, symbols, numeric = [], [], []
     for index, column in pairs:
         added = [f"{column}={value}" for value in known[column]] if column in known else [table.names[index]]
         names += added
+        symbols += _as_spelt(table, index, column, known[column]) if column in known else added
         numeric += [column not in known] * len(added)
     limits.check_shape(len(table.rows), len(names))
     values = np.column_stack(
@@ -58,7 +59,12 @@ def columns_dataset(
             notes.append(f"New to the model in {column}, and so counted as no category: {listed(new)}.")
     notes += describe_numbers(values, featurizer) if any(numeric) else []
     return Dataset(
-        name, featurizer.transform(values), feature_names=names, featurizer=featurizer, notes=notes
+        name,
+        featurizer.transform(values),
+        feature_names=names,
+        feature_symbols=symbols if known else None,
+        featurizer=featurizer,
+        notes=notes,
     )
 
 
@@ -111,6 +117,12 @@ def _check_numbers(table: Table, numbers: dict[int, Numbers]) -> None:
 
 def _keys(table: Table, column: int) -> list[str]:
     return ["" if is_missing(cell) else name_key(cell) for cell in table.strings(column)]
+
+
+def _as_spelt(table: Table, index: int, column: str, known: list[str]) -> list[str]:
+    """ "site = Nord" for each category, as the file first spells it."""
+    spellings = {name_key(cell): cell.strip() for cell in reversed(dict.fromkeys(table.strings(index)))}
+    return [f"{column} = {spellings.get(value, value)}" for value in known]
 
 
 def _one_hot(table: Table, column: int, known: list[str]) -> NDArray[np.float32]:

@@ -9,7 +9,12 @@ function downloadCsv(name, rows, patterns) {
     return `"${text.replaceAll('"', '""')}"`;
   };
   const lines = rows.map((row) => `${row.map(cell).join(",")}\r\n`);
-  const href = URL.createObjectURL(new Blob(lines, { type: "text/csv;charset=utf-8" }));
+  const mark = lines.some((line) => /[^\0-\x7f]/.test(line)) ? "\ufeff" : ""; // Excel needs it to read UTF-8.
+  download(name, new Blob([mark, ...lines], { type: "text/csv;charset=utf-8" }));
+}
+
+function download(name, blob) {
+  const href = URL.createObjectURL(blob);
   element("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -94,6 +94,9 @@ def counted_clusters(count: int) -> str:
 
 def described(feature: Mapping[str, Any]) -> str:
     """A column that sets a cluster apart, in words."""
+    if column := feature.get("category"):
+        value = feature["name"].removeprefix(column).lstrip(" ").removeprefix("=").lstrip(" ")
+        return f"{column} {'=' if feature['shift'] > 0 else '≠'} {value}"
     return f"{'high' if feature['shift'] > 0 else 'low'} {feature['name']}"
 
 

@@ -9,11 +9,13 @@ from pyro_models.data.dataset import Dataset
 from pyro_models.data.features.keywords import PHRASE_SHARE, PRIOR_WEIGHT
 from pyro_models.data.features.table_features import TableFeaturizer
 from pyro_models.reports.npdv.pictures import PicturedDataset
-from pyro_models.reports.npdv.tables import column_names
+from pyro_models.reports.npdv.tables import category_columns, column_names
+from pyro_models.reports.packing import Precise
 
 MAX_CHARACTERS, SHORTEST_CUT = 20_000_000, 200
 MAX_PIXELS, GREYS = 20_000_000, 17
 MAX_CELLS, FEWEST_COLUMNS = 2_000_000, 10
+MAX_PRECISE_CELLS = 1_000_000
 
 
 def contents(data: Dataset, shifts: np.ndarray | None) -> dict[str, Any]:
@@ -82,4 +84,12 @@ def _features(data: Dataset, shifts: np.ndarray) -> dict[str, Any]:
         values = values * scale + data.featurizer.offset[columns]
         values[abs(values) < 1e-6 * scale] = 0  # Zeros that the round trip left a hair off.
     names = data.feature_symbols or column_names(data)
-    return {"names": [names[column] for column in columns], "values": values, "of": len(names)}
+    categories = category_columns(data)
+    # A file's own numbers are shown to the last digit.
+    precise = data.features.dtype == np.float64 and values.size <= MAX_PRECISE_CELLS
+    return {
+        "names": [names[column] for column in columns],
+        "categories": [categories[column] for column in columns],
+        "values": values.view(Precise) if precise else values,
+        "of": len(names),
+    }

@@ -54,7 +54,9 @@ def fit_notes(data: Dataset, model: NPDV) -> list[str]:
 
 def fit_settings(model: NPDV) -> dict[str, str]:
     points, near = len(model.model_.graph.neighbours), model.model_.visualization.keeps_neighbours
-    schedule = resolve(model.schedule or Schedule(), points, keeps_neighbours=near).settings()
+    schedule = resolve(
+        model.schedule or Schedule(), points, keeps_neighbours=near, sample_size=model.fitted_.sample_size
+    ).settings()
     if model.convergence_.capped:
         schedule["warm_up"] = f"{model.convergence_.steps} steps taken"
     settings = {

@@ -11,7 +11,8 @@ from pyro_models.data.dataset import Dataset
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
 from pyro_models.npdv.posterior.clusters import confusion
-from pyro_models.reports.npdv import tables
+from pyro_models.npdv.posterior.pool import Leaves
+from pyro_models.reports.npdv import partitions, tables
 from pyro_models.reports.npdv.contents import contents
 from pyro_models.reports.npdv.diagnostics import fit_warnings
 from pyro_models.reports.npdv.maps import densest_point
@@ -33,25 +34,29 @@ def findings(data: Dataset, model: NPDV) -> dict[str, Any]:
     points, candidates = model.model_.graph.neighbours.shape
     empty, steps = tables.empty_rows(data), resolutions(model)
     shifts, chains = tables.cluster_shifts(data, model.labels_), model.chain_agreement_
+    leaves = partitions.leaves_of(model)
     return {
         "name": data.name,
         "ids": tables.row_ids(data),
-        "labels": None if data.labels is None else _labels(data.labels),
+        "labels": None if data.labels is None else coded_labels(data.labels),
         "empty": empty.astype(np.uint8),
         "embedding": model.embedding_,
         "outlier": np.where(empty, np.nan, model.outlier_scores()),
         "spread": model.map_uncertainty() if points <= MAX_UNCERTAINTY_POINTS else None,
         "neighbours": model.neighbours(min(NEIGHBOURS, candidates)),
-        "levels": [_level(data, model, resolution) for resolution in steps],
+        "levels": [_level(data, model, resolution, leaves) for resolution in steps],
         "fitted_level": steps.index(1),
         "warnings": fit_warnings(model) + ([chains.warning] if chains and not chains.agree else []),
+        "tree": leaves and partitions.tree_and_draws(model, leaves),
         **contents(data, shifts),
     }
 
 
 def write_findings(path: Path, found: Mapping[str, Any]) -> None:
-    """Save `findings` for `npdv inspect`, without the pictures and word counts that only the page uses."""
-    path.write_bytes(pack("NPDV", {key: found[key] for key in found if key not in ("pixels", "terms")}))
+    """Save `findings` for `npdv inspect`, less the pictures, word counts and draws, which are the page's."""
+    path.write_bytes(
+        pack("NPDV", {key: found[key] for key in found if key not in ("pixels", "terms", "tree")})
+    )
 
 
 def resolutions(model: NPDV) -> list[float]:
@@ -67,7 +72,7 @@ def resolutions(model: NPDV) -> list[float]:
     return sorted(found.values())
 
 
-def _level(data: Dataset, model: NPDV, resolution: float) -> dict[str, Any]:
+def _level(data: Dataset, model: NPDV, resolution: float, leaves: Leaves | None) -> dict[str, Any]:
     probabilities = model.probabilities_at(resolution)
     labels, entropy = probabilities.argmax(1), entr(probabilities).sum(1)
     likeliest = np.argsort(-probabilities, axis=1, kind="stable")[:, :LIKELIEST]
@@ -77,6 +82,7 @@ def _level(data: Dataset, model: NPDV, resolution: float) -> dict[str, Any]:
     typical = tables.typical_members(data, model, MEMBERS, labels)
     usable, overlap = tables.distinct_rows(data, model), confusion(probabilities[model.fitted_.counted])
     clusters, counted_empty = table.to_dict("records"), tables.empty_rows(data) & model.fitted_.counted
+    similarity, stands = partitions.fates(model, leaves, labels) if leaves else (None, None)
     for k, cluster in enumerate(clusters):
         members = np.flatnonzero((labels == k) & usable)
         confused = [j for j in np.argsort(-overlap[k]) if j != k and overlap[k, j] >= SMALLEST_CONFUSION]
@@ -84,6 +90,8 @@ def _level(data: Dataset, model: NPDV, resolution: float) -> dict[str, Any]:
             "empty": int(counted_empty[labels == k].sum()),
             "given_name": (given := tables.name_texts([cluster.get("name")])[0]),
             "name": given or tables.short_name(keywords[k]),
+            "short_name": tables.short_name(keywords[k]),
+            "stands": None if stands is None else stands[k],
             "keywords": keywords[k],
             "features": [] if shifts is None else tables.distinctive_features(shifts[k], data),
             "typical": typical[k].tolist(),
@@ -96,6 +104,7 @@ def _level(data: Dataset, model: NPDV, resolution: float) -> dict[str, Any]:
     return {
         "resolution": resolution,
         "clusters": clusters,
+        "similarity": similarity,
         "likeliest": np.where(highest > 0, likeliest, 0),
         "probabilities": highest,
         "entropy": _rounded(entropy, np.quantile(entropy, RANKED_FROM).clip(max=SMALLEST_PROBABILITY)),
@@ -108,7 +117,7 @@ def _rounded(values: np.ndarray, smallest: float) -> np.ndarray:
     return np.asarray(np.ldexp((mantissa * 2**16).round() / 2**16, exponent))
 
 
-def _labels(labels: np.ndarray) -> dict[str, Any]:
+def coded_labels(labels: np.ndarray) -> dict[str, Any]:
     """Class names in natural order (2 before 10), and each row's index among them."""
     names, codes = np.unique(labels, return_inverse=True)
     order = sorted(range(len(names)), key=lambda k: names[k].zfill(20) if names[k].isdecimal() else names[k])

@@ -12,6 +12,7 @@ from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV
 from pyro_models.reports import spreadsheets
 from pyro_models.reports.npdv.answers import counted_clusters
+from pyro_models.reports.npdv.columns import columns
 from pyro_models.reports.npdv.diagnostics import dimensions_in_use, fit_notes, fit_settings
 from pyro_models.reports.npdv.findings import findings
 from pyro_models.reports.npdv.maps import RAMP, palette
@@ -58,6 +59,7 @@ def write_fit_page(
     """`write_report` for a caller that already has the scores and the `findings`."""
     counts = model.n_clusters_posterior()
     for_charts = {
+        "columns": columns(data, model),
         "palette": palette(COLOURS),
         "ramp": RAMP,
         "csv": {"formula": spreadsheets.FORMULA, "number": spreadsheets.NUMBER},

@@ -10,13 +10,14 @@ from scipy import sparse
 from pyro_models.data.dataset import Dataset
 from pyro_models.data.features.featurizers import PictureFeaturizer
 from pyro_models.data.features.keywords import cluster_keywords
+from pyro_models.data.features.table_features import TableFeaturizer
 from pyro_models.npdv import NPDV
 from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.reports.npdv.answers import described
 
 TYPICAL = 3
 APPLY_COLUMNS = ("new_cluster_probability", "uncertainty", "log_density")
-KEYWORDS = 10
+KEYWORDS, LONGEST_WORD = 10, 24
 SHORT_TEXT = 300
 """Where the median text has more characters, whole texts would bury a table."""
 
@@ -82,7 +83,25 @@ def cluster_shifts(data: Dataset, labels: np.ndarray) -> np.ndarray | None:
 def distinctive_features(shifts: np.ndarray, data: Dataset) -> list[dict[str, Any]]:
     """The columns in which a cluster lies furthest from the whole, from its row of `cluster_shifts`."""
     names, furthest = data.feature_symbols or column_names(data), np.argsort(-abs(shifts))[:KEYWORDS]
-    return [{"name": names[k], "shift": float(shifts[k])} for k in furthest if abs(shifts[k]) > 0.5]
+    categories = category_columns(data)
+    # Once a column's value is named, the values that it lacks go without saying.
+    named = {categories[k] for k in furthest if shifts[k] > 0.5} - {""}
+    return [
+        {
+            "name": names[k],
+            "shift": float(shifts[k]),
+            **({"category": categories[k]} if categories[k] else {}),
+        }
+        for k in furthest
+        if shifts[k] > 0.5 or (shifts[k] < -0.5 and categories[k] not in named)
+    ]
+
+
+def category_columns(data: Dataset) -> list[str]:
+    """For each feature that is one value of a column of categories, that column's name; for others ""."""
+    known = data.featurizer.categories if isinstance(data.featurizer, TableFeaturizer) else {}
+    columns = {f"{column}={value}": column for column, values in known.items() for value in values}
+    return [columns.get(name, "") for name in column_names(data)]
 
 
 def column_names(data: Dataset) -> list[str]:
@@ -110,7 +129,8 @@ def cluster_names(clusters: pd.DataFrame) -> list[str]:
 
 
 def short_name(words: list[str]) -> str:
-    return ", ".join(word[:24] for word in words[: 2 if words and " " in words[0] else 3])
+    first = words[: 2 if words and " " in words[0] else 3]
+    return ", ".join(word if len(word) <= LONGEST_WORD else word[: LONGEST_WORD - 1] + "…" for word in first)
 
 
 def distinct_rows(data: Dataset, model: NPDV) -> np.ndarray:

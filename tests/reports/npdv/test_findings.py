@@ -10,6 +10,7 @@ from pyro_models.errors import InputError
 from pyro_models.npdv import presets
 from pyro_models.reports import packing
 from pyro_models.reports.npdv import contents
+from pyro_models.reports.npdv.columns import columns
 from pyro_models.reports.npdv.findings import findings
 from pyro_models.reports.npdv.page import write_report
 from pyro_models.reports.npdv.tables import cluster_shifts
@@ -79,3 +80,20 @@ def test_many_pictures_are_halved(monkeypatch):
     data = Dataset("", small.repeat(2, 1).repeat(2, 2).reshape(3, -1).astype(float))
     pixels = contents.contents(replace(data, image_shape=(28, 28)), None)["pixels"]
     np.testing.assert_array_equal(pixels, 255 * small)
+
+
+@pytest.mark.parametrize(
+    ("cells", "names"),
+    [
+        (["0"] * 120 + [str(n) for n in range(1, 31)], ["0", "1 to 15", "16 to 30"]),
+        (["inf", "NA", *["1990", "1991"] * 74], ["1990", "1991", ""]),
+        (["NA", "EU"] * 75, ["EU", "NA"]),
+        ([str(10**18 + n % 2) for n in range(150)], [str(10**18), str(10**18 + 1)]),
+        (["2024-02-30", "2024-01-01"] * 75, ["2024-01-01", "2024-02-30"]),
+    ],
+)
+def test_odd_columns_get_values_that_a_reader_knows(table, cells, names):
+    data, model = table
+    (column,) = columns(replace(data, labels=None, other_columns={"odd": cells}), model)
+    assert column["names"] == names
+    np.testing.assert_allclose(column["shares"][0].sum(1), 1)

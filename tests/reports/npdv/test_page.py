@@ -1,6 +1,7 @@
 """The page of some texts in a browser, checked against what Python says of the same fit."""
 
 import io
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -21,9 +22,8 @@ TOPICS = {
     "music": "violin piano chord melody concert drum choir rhythm opera flute",
     "law": "court judge jury verdict appeal witness lawyer statute trial prison",
 }
-MARKUP = (
-    '</script><img src="x.png" onerror="document.title=1"> {{ 7 * 7 }} &amp; <b>ship</b> "sail"\ncrew é 海'
-)
+MARKUP = '</script><img src="x.png" onerror="document.title=1"> {{ 7 * 7 }} &amp; <b>ship</b> "sail"'
+MARKUP += "\ncrew é 大海原"
 AWKWARD = [
     MARKUP,
     "=1+1 wheat barn",
@@ -44,7 +44,7 @@ def opened(visit, quick_fit, tmp_path_factory):
     data = replace(text_dataset(NAME, texts), labels=labels, ids=[f"@n{row:03}" for row in range(240)])
     model = quick_fit(data.features)
     logits = model.model_.clustering.logits
-    logits.clamp_(min=-30).div_(6)  # Doubt enough that the second and third clusters show.
+    logits.clamp_(min=-30).div_(7.5)  # Doubt enough that the second and third clusters show.
     path = tmp_path_factory.mktemp("page") / "report.html"
     write_report(path, data, model)
     with visit(path) as open_page:
@@ -55,8 +55,7 @@ def opened(visit, quick_fit, tmp_path_factory):
 def notes(opened):
     yield opened
     opened.page.keyboard.press("Escape")
-    opened.page.select_option("#colour", "cluster")
-    opened.page.click("#reset")
+    opened.page.evaluate("location.hash = ''")
     opened.visit.settle()
     assert opened.visit.faults == []
 
@@ -91,6 +90,63 @@ def test_search_finds_highlights_and_downloads_the_matching_texts(notes):
     assert [line["id"] for line in notes.visit.download()] == [f"'@n{row:03}" for row in rows]
     notes.visit.search("(no such[")
     assert notes.visit.texts("#count") == ["0 points"]
+
+
+@pytest.mark.parametrize(
+    ("query", "pattern"),
+    [
+        ("law", r"\blaw\b"),
+        ("law*", r"\blaw"),
+        ("rain", r"\brain\b"),
+        ('"wheat barn"', r"\bwheat barn\b"),
+        ("海", "海"),
+    ],
+)
+def test_search_takes_whole_words_prefixes_and_phrases(notes, query, pattern):
+    notes.visit.search(query)
+    count = sum(bool(re.search(pattern, text)) for text in notes.data.texts)
+    assert notes.visit.texts("#count") == [f"{count} point{'s' * (count != 1)}"]
+
+
+def test_back_from_a_point_returns_to_the_same_place_in_the_list(notes):
+    page = notes.page
+    notes.visit.search("n*")
+    page.click("#more")
+    hit = page.locator("#panel .member").nth(40)
+    hit.scroll_into_view_if_needed()
+    top = page.evaluate("panel.scrollTop")
+    for leave in (lambda: page.click("#back"), page.go_back):
+        hit.click()
+        assert notes.visit.texts("#panel h2") == ["Point @n040"]
+        leave()
+        page.wait_for_selector("#count")
+        assert (page.locator("#panel .member").count(), page.evaluate("panel.scrollTop")) == (60, top)
+    assert top > 0
+
+
+def test_a_selection_follows_the_slider_or_clears(notes):
+    page, model, fitted = notes.page, notes.model, notes.page.input_value("#level")
+    page.click("#unsure")
+    before = notes.visit.download()
+    page.fill("#level", str(int(fitted) - 1))
+    lines = notes.visit.download()
+    unsure = np.flatnonzero(model.probabilities_at(float(lines[0]["level"])).max(1) < 0.9)
+    assert sorted(int(line["id"][3:]) for line in lines) == unsure.tolist()
+    assert len(unsure) < len(before)
+    page.click("#cross td button")
+    page.fill("#level", fitted)
+    assert notes.visit.texts("#panel h2") == ["All points"]
+    assert notes.visit.saved("#download").suggested_filename == "page-all.csv"
+
+
+def test_members_sort_by_certainty_either_way(notes):
+    notes.page.click("#clusters button")
+    chances = notes.model.assignments()["probability"].to_numpy()
+    for order, sign in (("sure", -1), ("unsure", 1)):
+        notes.page.select_option("#sort", order)
+        shown = [chances[int(text[2:5])] for text in notes.visit.texts("#panel .pages .words")]
+        assert shown == pytest.approx(sign * np.sort(sign * chances[notes.model.labels_ == 0])[:30], abs=1e-4)
+    notes.page.select_option("#sort", "")
 
 
 def test_the_download_defuses_formulas_as_python_does_and_keeps_numbers(notes, tmp_path):
@@ -145,11 +201,15 @@ def test_a_lasso_takes_the_points_inside_and_finds_their_keywords(notes):
     box = notes.page.locator("#stage").bounding_box()
     corners = np.array([[0.01, 0.01], [0.99, 0.2], [0.4, 0.45], [0.1, 0.99]]) * [box["width"], box["height"]]
     corners = (corners + np.array([box["x"], box["y"]])).round()
-    inside = Polygon(corners).contains_points(notes.visit.on_screen(notes.model.embedding_))
-    assert 10 < inside.sum() < 230
+    pixels = notes.visit.on_screen(notes.model.embedding_)
+    # The stage's height is not a whole number of pixels, so the edge is known to one.
+    least, most = sorted((Polygon(corners).contains_points(pixels, radius=r) for r in (-2, 2)), key=sum)
+    assert 10 < least.sum() <= most.sum() < least.sum() + 5 < 230
     notes.page.click("#lasso")
     notes.visit.drag(corners)
-    assert [line["id"][3:] for line in notes.visit.download()] == [f"{n:03}" for n in np.flatnonzero(inside)]
+    inside = np.isin(np.arange(240), [int(line["id"][3:]) for line in notes.visit.download()])
+    assert (least <= inside).all()
+    assert (inside <= most).all()
     keywords = cluster_keywords(notes.data.term_counts, notes.data.vocabulary, inside.astype(int))[1]
     assert notes.visit.texts("#panel .chip") == keywords
 
@@ -176,14 +236,17 @@ def test_recolouring_regroups_the_points(notes):
     outliers = np.where(notes.data.empty, np.nan, model.outlier_scores())
     for name, values in (("entropy", model.assignments()["entropy"]), ("outlier", outliers)):
         notes.page.select_option("#colour", name)
-        highest = [np.nanmax(values[np.isin(x, trace["x"])]) for trace in notes.visit.traces()]
+        shaded = (values[np.isin(x, trace["x"])] for trace in notes.visit.traces())
+        highest = [
+            np.nanmax(own) for own in shaded if not np.isnan(own).all()
+        ]  # Rows with no value are grey.
         assert len(highest) > 1
         assert highest == sorted(highest)
 
 
 def test_the_map_pans_and_zooms_without_redrawing_at_each_move(notes):
     page, points = notes.page, notes.model.embedding_
-    before, start = notes.visit.on_screen(points), np.array([300.0, 130.0])
+    before, start = notes.visit.on_screen(points), np.array([300.0, 170.0])
     page.evaluate("window.drawings = 0; map.on('plotly_react', () => drawings++); null")
     page.evaluate(  # In one task, so that a slow machine cannot pass for a pause.
         """([x, y]) => { stage.setPointerCapture = () => {};

@@ -50,9 +50,9 @@ def test_a_table_in_three_dimensions(blobs, table):
     column = data.features[:, 0]
     shift = (column[::3].mean() - column.mean()) / column.std()
     assert blobs.texts("#panel div.line")[0].startswith("<b>a</b>")
-    assert blobs.texts("#panel div.line .figure")[0] == f"+{shift:.1f} sd"
+    assert blobs.texts("#panel div.line .fixed")[0] == f"+{shift:.1f} sd"
     page.click("#panel .member")
-    assert any(line.startswith(f"<b>a</b>{column[0]:.5g}") for line in blobs.texts("#panel div.line"))
+    assert any(line.startswith(f"<b>a</b>{column[0]:.13g}") for line in blobs.texts("#panel div.line"))
 
 
 def test_pictures_on_a_line_with_no_mixture_and_no_webgl(visit, quick_fit, tmp_path):

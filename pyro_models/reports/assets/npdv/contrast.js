@@ -74,17 +74,28 @@ function columnMeans(array, rows, of = (value) => value) {
 
 /** The columns where the mean of `rows` is furthest from that of all, in standard deviations. */
 function featuresOf(fit, rows) {
-  const { names, values } = fit.features;
+  const { names, values, categories } = fit.features;
   const mean = (fit.means ??= columnMeans(values, fit.rows));
   const variance = (fit.variances ??= columnMeans(values, fit.rows, (value, k) => (value - mean[k]) ** 2));
   return Array.from(columnMeans(values, rows), (value, k) => ({
     name: names[k],
+    category: categories[k],
+    alone: rows.length === 1,
+    precision: values instanceof Float64Array ? 13 : 7,
     value,
+    overall: mean[k],
     shift: (value - mean[k]) / Math.sqrt(variance[k]),
   }))
     .filter(({ shift }) => Number.isFinite(shift))
     .sort((a, b) => Math.abs(b.shift) - Math.abs(a.shift))
     .slice(0, STANDING_OUT);
+}
+
+/** The names of a row's missing cells. A category's is named once, and not for each of its values. */
+function missingOf(fit, row) {
+  const { names, values, categories } = fit.features;
+  const missing = range(names.length).filter((k) => Number.isNaN(values[row * names.length + k]));
+  return [...new Set(missing.map((k) => categories[k] || names[k]))];
 }
 
 /** The mean picture of at most a few hundred of `rows`: in colour if they have it, or dark on white. */

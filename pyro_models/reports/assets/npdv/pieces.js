@@ -3,11 +3,56 @@
 const EXCERPT = 400;
 
 const dot = (colour) => element("span.dot", { style: `background: ${colour}` });
+/** It is hollow while the map's colours mean something else. */
+const clusterDot = (fit, k) => element("span.dot.cluster", { style: `--colour: ${fit.colours[k]}` });
 const words = (...content) => element("span.words", {}, content);
 const figure = (text) => element("span.figure.fixed", {}, text);
 const meter = (share) => element("span.meter", {}, element("i", { style: `width: ${100 * share}%` }));
 const section = (title, content) =>
   content?.length === 0 || !content ? [] : [element("h3", {}, title), content].flat();
+
+function shape(tag, attributes = {}) {
+  const node = document.createElementNS(byId("marks").namespaceURI, tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  return node;
+}
+
+/** With thousands marked, to `count` digits, but with none lost before the point. */
+function grouped(value, count) {
+  const size = Math.abs(value);
+  if (size >= 1e15 || (size > 0 && size < 1e-6)) return digits(value, count);
+  const before = Math.floor(Math.log10(size || 1)) + 1;
+  return value.toLocaleString("en-US", { maximumSignificantDigits: Math.max(count, before) });
+}
+
+/** The buttons in `node` are one stop for the Tab key, and the arrows move among them. */
+function oneTabStop(node) {
+  node.addEventListener("keydown", (event) => {
+    const buttons = [...node.querySelectorAll("button")];
+    const at = buttons.indexOf(event.target);
+    const across = Number(event.target.parentElement.style.getPropertyValue("--count")) || 1;
+    const moves = {
+      ArrowDown: at + across,
+      ArrowRight: at + 1,
+      ArrowUp: at - across,
+      ArrowLeft: at - 1,
+      Home: 0,
+      End: buttons.length - 1,
+    };
+    const next = buttons[moves[event.key]];
+    if (at < 0 || !next) return;
+    event.preventDefault();
+    setTabStop(node, next);
+    next.focus();
+  });
+}
+
+function setTabStop(
+  node,
+  chosen = node.querySelector('button[tabindex="0"]') ?? node.querySelector("button"),
+) {
+  for (const button of node.querySelectorAll("button")) button.tabIndex = button === chosen ? 0 : -1;
+}
 
 function listing(entries) {
   const known = entries.filter(([, value]) => value);
@@ -18,13 +63,10 @@ function listing(entries) {
   );
 }
 
-/** `text` with the `wanted` words marked, from shortly before the first of them. */
+/** `text` with the `wanted` terms marked, from shortly before the first of them. */
 function excerpt(text, wanted = []) {
   if (!wanted.length) return element("span.text", {}, text.slice(0, EXCERPT));
-  const pattern = new RegExp(
-    `(${wanted.map((word) => word.replace(/[^\w\s]/g, (sign) => `\\${sign}`)).join("|")})`,
-    "i",
-  );
+  const pattern = new RegExp(`(${wanted.map((term) => term.whole.source).join("|")})`, "iu");
   const first = text.search(pattern);
   const from = first > 100 ? text.lastIndexOf(" ", first - 40) + 1 : 0;
   const parts = text.slice(from, from + EXCERPT).split(pattern);
@@ -39,7 +81,7 @@ function excerpt(text, wanted = []) {
 /** A cluster with no keywords is described by its commonest label, or by its foremost column. */
 function clusterWords(fit, k) {
   const cluster = fit.clusters[k];
-  if (cluster.name) return cluster.name;
+  if (fit.nameOf(k)) return fit.nameOf(k);
   if (fit.labels) {
     const [[label, count]] = (cluster.labels ??= tally(fit.members[k], (row) => fit.labelOf(row)));
     if (label)
@@ -53,7 +95,7 @@ function clusterLine(fit, k, actions, ...figures) {
   return element(
     "button.line",
     { onclick: () => actions.cluster(k), title: fit.clusters[k].keywords.join(", ") },
-    dot(fit.colours[k]),
+    clusterDot(fit, k),
     element("b", {}, `${k}`),
     clusterPicture(fit, k, "small"),
     words(clusterWords(fit, k)),
@@ -74,21 +116,26 @@ function likeliest(fit, row, actions) {
   );
 }
 
+/** A set's means beside those of all rows, or one row's own values. A category's are shares. */
 function featureLines(features) {
-  return features.map(({ name, value, shift }) =>
-    element(
-      "div.line",
+  return features.map(({ name, category, value, overall, shift, alone, precision }) => {
+    const mean = (number) => (category ? percent(number) : grouped(number, 4));
+    const own = category ? (value ? "yes" : "no") : grouped(value, precision);
+    return element(
+      "div.line.feature",
       { title: name },
       words(name),
-      value !== undefined && element("span", {}, digits(value, 5)),
-      meter(Math.min(1, Math.abs(shift) / 4)),
+      element("span.value", {}, alone ? own : mean(value)),
+      element("span.figure.overall", {}, `all ${mean(overall)}`),
       figure(`${shift > 0 ? "+" : "−"}${Math.abs(shift).toFixed(1)} sd`),
-    ),
-  );
+    );
+  });
 }
 
 function keywordChips(keywords, actions) {
-  const chips = keywords.map((word) => element("button.chip", { onclick: () => actions.search(word) }, word));
+  const chips = keywords.map((word) =>
+    element("button.chip", { onclick: () => actions.search(word.includes(" ") ? `"${word}"` : word) }, word),
+  );
   return chips.length > 0 && element("div.chips", {}, chips);
 }
 
@@ -101,11 +148,11 @@ function memberList(fit, rows, actions, { wanted, note } = {}) {
     const [[k, chance]] = fit.chances(row);
     const properties = { onclick: () => actions.point(row), title: caption(fit, row) };
     const line = fit.pixels
-      ? element("span.line", {}, dot(fit.colours[k]), note?.(row) ?? `${k}`)
+      ? element("span.line", {}, clusterDot(fit, k), note?.(row) ?? `${k}`)
       : element(
           "span.line",
           {},
-          dot(fit.colours[k]),
+          clusterDot(fit, k),
           words(caption(fit, row)),
           note?.(row) ?? `${percent(chance)} in ${k}`,
         );

@@ -7,7 +7,9 @@ const hasThumbnails = (fit) => fit.pixels?.shape.length === 4;
 
 function clusterPicture(fit, k, size) {
   const { typical } = fit.clusters[k];
-  return fit.pixels && picture(fit, hasThumbnails(fit) && typical.length ? [typical[0]] : fit.members[k], size);
+  return (
+    fit.pixels && picture(fit, hasThumbnails(fit) && typical.length ? [typical[0]] : fit.members[k], size)
+  );
 }
 
 class Thumbnails {

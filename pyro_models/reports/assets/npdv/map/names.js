@@ -1,6 +1,7 @@
 // What lies over the map: the clusters' names, the marks round a chosen point, and the tip under the pointer.
 
 const NAME_GAP = 2;
+const [MOST_NAMES_ON_A_PHONE, PIXELS_PER_NAME] = [10, 12_000];
 const NUDGES = [
   [0, 0],
   [0, -1],
@@ -22,16 +23,20 @@ class Overlay {
 
   writeNames() {
     const { fit } = this;
-    const nodes = fit.clusters.map(({ cluster, name }) =>
-      element(
-        "button.name",
-        { style: `--colour: ${fit.colours[cluster]}`, onclick: () => this.actions.cluster(cluster) },
-        `${cluster} ${name}`.trim(),
-        clusterPicture(fit, cluster, "small"),
-      ),
-    );
+    const nodes = fit
+      .leaders()
+      .map((k) =>
+        element(
+          "button.name",
+          { style: `--colour: ${fit.colours[k]}`, tabIndex: -1, onclick: () => this.actions.cluster(k) },
+          `${fit.groupOf(k).join("+")} ${fit.nameOf(k)}`.trim(),
+          clusterPicture(fit, k, "small"),
+        ),
+      );
     byId("names").replaceChildren(...nodes);
-    this.names = nodes.map((node) => ({ node, width: node.offsetWidth, height: node.offsetHeight }));
+    this.names = fit
+      .leaders()
+      .map((k, at) => ({ k, node: nodes[at], width: nodes[at].offsetWidth, height: nodes[at].offsetHeight }));
   }
 
   /** The largest clusters choose first. A name with no free place near its cluster waits for a zoom. */
@@ -42,10 +47,12 @@ class Overlay {
       Math.abs(a.x - b.x) >= (a.width + b.width) / 2 + NAME_GAP ||
       Math.abs(a.y - b.y) >= (a.height + b.height) / 2 + NAME_GAP;
     const within = (centre, side, limit) => Math.max(side / 2, Math.min(limit - side / 2, centre));
-    this.names.forEach(({ node, width, height }, k) => {
+    const most = Math.max(MOST_NAMES_ON_A_PHONE, (mapWidth * mapHeight) / PIXELS_PER_NAME);
+    this.names.forEach((name) => {
+      const { k, node, width, height } = name;
       const [x, y] = this.map.pixel(...this.map.axes.map((axis) => this.fit.clusters[k].anchor[axis] ?? 0));
       // A name would hide a tight cluster, so a bare number stands above.
-      const lift = this.fit.clusters[k].name ? 0 : height;
+      const lift = this.fit.nameOf(k) ? 0 : height;
       const places = NUDGES.map(([right, down]) => ({
         x: within(x + right * width, width, mapWidth),
         y: within(y - lift + down * (height + NAME_GAP + 1), height, mapHeight),
@@ -53,10 +60,12 @@ class Overlay {
         height,
       }));
       const place =
-        this.map.inView([x, y]) && places.find((box) => taken.every((other) => apart(box, other)));
+        taken.length < most &&
+        this.map.inView([x, y]) &&
+        places.find((box) => taken.every((other) => apart(box, other)));
       node.style.visibility = place ? "" : "hidden";
       if (!place) return;
-      taken.push(place);
+      taken.push((name.place = place));
       node.style.transform = `translate(${Math.round(place.x - width / 2)}px, ${Math.round(place.y - height / 2)}px)`;
     });
   }
@@ -64,11 +73,6 @@ class Overlay {
   /** Ring a row and join it to its neighbours; null clears. */
   mark(row) {
     this.marked = row;
-    const shape = (tag, attributes) => {
-      const node = document.createElementNS(byId("marks").namespaceURI, tag);
-      for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-      return node;
-    };
     if (row === null) return byId("marks").replaceChildren();
     const [x1, y1] = this.map.pixelOf(row);
     const ends = Array.from(rowOf(this.fit.neighbours, row), (other) => this.map.pixelOf(other));

@@ -12,35 +12,55 @@ function hasWebGL() {
   return Boolean(context);
 }
 
-/** `view` is the place at the centre of the stage, and the pixels to a unit. `onMove` follows its changes. */
+/** `view` is the place at the centre of the stage, and the pixels to a unit. `on.move` follows its
+ * changes, and `on.rest` their end. */
 class PointMap {
-  constructor(node, fit, onMove) {
-    Object.assign(this, { node, fit, onMove, drawing: Promise.resolve() });
+  constructor(node, fit, on) {
+    Object.assign(this, { node, fit, on, drawing: Promise.resolve() });
     this.type = hasWebGL() ? "scattergl" : "scatter";
     if (this.type === "scatter" && fit.rows.length > 5000) {
       warn("This browser has no WebGL, so the map will be slow.");
     }
     this.size = [node.clientWidth, node.clientHeight];
-    this.setPlane([0, 1]);
     new ResizeObserver(() => this.resize()).observe(node);
   }
 
-  /** A map of one dimension is scattered upwards, so that its points can be told apart. */
-  setPlane(axes) {
+  /** The rows' x and y in a plane. A map of one dimension is scattered upwards, so that its points stand apart. */
+  sketch(axes) {
     const { embedding, rows } = this.fit;
     const dims = embedding.shape[1];
+    const [x, y] = axes.map((axis) => Float32Array.from(rows, (row) => embedding[row * dims + axis]));
+    const [left, right] = extent(x);
+    return [x, dims === 1 ? x.map((_, row) => (((row * 0.618034) % 1) - 0.5) * 0.2 * (right - left)) : y];
+  }
+
+  setPlane(axes) {
     this.axes = axes;
-    [this.x, this.y] = axes.map((axis) => Float32Array.from(rows, (row) => embedding[row * dims + axis]));
-    const [left, right] = extent(this.x);
-    if (dims === 1) this.y = this.x.map((_, row) => (((row * 0.618034) % 1) - 0.5) * 0.2 * (right - left));
-    this.spans = [[left, right], extent(this.y)];
+    [this.x, this.y] = this.sketch(axes);
+    this.spans = [extent(this.x), extent(this.y)];
     this.view = this.home();
+  }
+
+  /** The view as "x,y,zoom", which means the same on any screen; or null if it is the whole map. */
+  place() {
+    const [now, home] = [this.view, this.home()].map(({ x, y, scale }) =>
+      [x, y, scale / this.home().scale].map((value) => digits(value, 7)).join(),
+    );
+    return now === home ? null : now;
+  }
+
+  goTo(place = "") {
+    const [[x, y, zoom], home] = [place.split(",").map(Number), this.home()];
+    const valid = [x, y].every(Number.isFinite) && zoom >= 0.99 * LEAST_ZOOM && zoom <= 1.01 * MOST_ZOOM;
+    this.show(valid ? { x, y, scale: zoom * home.scale } : home);
   }
 
   /** The view of every point, at one scale on both axes. */
   home() {
     const [x, y] = this.spans.map(([low, high]) => (low + high) / 2);
-    const scales = this.spans.map(([low, high], k) => Math.max(1, this.size[k] - 70) / (high - low || 1));
+    const scales = this.spans.map(
+      ([low, high], k) => Math.max(1, this.size[k] - Math.min(70, this.size[0] / 10)) / (high - low || 1),
+    );
     return { x, y, scale: Math.min(...scales) };
   }
 
@@ -48,6 +68,12 @@ class PointMap {
   pixel(x, y) {
     const { view, size } = this;
     return [size[0] / 2 + (x - view.x) * view.scale, size[1] / 2 - (y - view.y) * view.scale];
+  }
+
+  /** The inverse of `pixel`. */
+  placeAt([left, top]) {
+    const { x, y, scale } = this.view;
+    return [x + (left - this.size[0] / 2) / scale, y - (top - this.size[1] / 2) / scale];
   }
 
   pixelOf(row) {
@@ -62,9 +88,8 @@ class PointMap {
   rowAt([left, top]) {
     const pictured = this.thumbnails?.rowAt([left, top]);
     if (pictured !== undefined) return pictured;
-    const { x, y, scale } = this.view;
-    const [atX, atY] = [x + (left - this.size[0] / 2) / scale, y - (top - this.size[1] / 2) / scale];
-    let [best, least] = [null, (REACH_PIXELS / scale) ** 2];
+    const [atX, atY] = this.placeAt([left, top]);
+    let [best, least] = [null, (REACH_PIXELS / this.view.scale) ** 2];
     for (const rows of [this.focus ?? [], this.fit.rows]) {
       for (const row of rows) {
         const distance = (this.x[row] - atX) ** 2 + (this.y[row] - atY) ** 2;
@@ -105,7 +130,10 @@ class PointMap {
     this.shiftDrawing();
     this.node.ariaBusy = true;
     clearTimeout(this.resting);
-    this.resting = setTimeout(() => this.draw(), REST_MILLISECONDS);
+    this.resting = setTimeout(() => {
+      this.on.rest();
+      this.draw();
+    }, REST_MILLISECONDS);
   }
 
   shiftDrawing() {
@@ -113,7 +141,7 @@ class PointMap {
     const { view, size } = this.drawn;
     const [left, top] = this.pixel(view.x - size[0] / 2 / view.scale, view.y + size[1] / 2 / view.scale);
     this.node.style.transform = `translate(${left}px, ${top}px) scale(${this.view.scale / view.scale})`;
-    this.onMove();
+    this.on.move();
   }
 
   /** Rows outside `focus`, if there is one, are grey and lie beneath. */
@@ -151,7 +179,6 @@ class PointMap {
   /** Drawings queue, and one that a later one has overtaken is dropped. */
   draw() {
     const ticket = (this.ticket = Symbol());
-    clearTimeout(this.resting);
     this.node.ariaBusy = true;
     return (this.drawing = this.drawing.then(async () => {
       if (ticket !== this.ticket) return;

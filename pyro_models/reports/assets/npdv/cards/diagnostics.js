@@ -3,6 +3,7 @@
 const MAX_CROSS_LABELS = 40;
 
 function drawDiagnostics(fit) {
+  oneTabStop(byId("cross"));
   const { values, probabilities } = fit.counts;
   const span = [values[0] - 3.5, values.at(-1) + 3.5];
   chart(
@@ -76,11 +77,7 @@ function drawCrossTable(fit, actions) {
     const counts = new Map(tally(rows, (row) => codes[row]));
     const cells = shown.map((code) => {
       const count = counts.get(code) ?? 0;
-      const onclick = () =>
-        actions.rows(
-          `Label ${names[code]} in cluster ${k}`,
-          rows.filter((row) => codes[row] === code),
-        );
+      const onclick = () => actions.select(`cell:${k}:${code}`);
       const share = count / rows.length;
       return element(
         share > 0.55 ? "td.dark" : "td",
@@ -102,5 +99,6 @@ function drawCrossTable(fit, actions) {
   byId("cross").replaceChildren(
     element("table.heat", {}, note, element("thead", {}, header), element("tbody", {}, lines)),
   );
+  setTabStop(byId("cross"));
   byId("cross-card").hidden = false;
 }
