@@ -4,7 +4,7 @@ import math
 
 import pyro.distributions as dist
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from pyro_models.guides.base import LatentGuide
@@ -24,4 +24,25 @@ class GaussianGuide(LatentGuide):
 
     def forward(self, batch: Batch) -> Distribution:
         loc, raw_scale = batch.select(self.loc), batch.select(self.raw_scale)
-        return dist.Independent(dist.Normal(loc, (LR_MULTIPLIER * raw_scale).exp()), 1)
+        return _normals(loc, raw_scale)
+
+
+class BlockGuide(LatentGuide):
+    """A copy of some `rows` of a `GaussianGuide`, for the batch of those rows alone."""
+
+    def __init__(self, whole: GaussianGuide, rows: Tensor) -> None:
+        super().__init__()
+        self.loc, self.raw_scale = (
+            nn.Parameter(t.detach().index_select(0, rows)) for t in whole.parameters()
+        )
+
+    def forward(self, batch: Batch) -> Distribution:
+        return _normals(self.loc, self.raw_scale)
+
+    @torch.no_grad()
+    def store(self, whole: GaussianGuide, rows: Tensor) -> None:
+        whole.loc[rows], whole.raw_scale[rows] = self.loc, self.raw_scale
+
+
+def _normals(loc: Tensor, raw_scale: Tensor) -> Distribution:
+    return dist.Independent(dist.Normal(loc, (LR_MULTIPLIER * raw_scale).exp()), 1)

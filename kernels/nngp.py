@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from pyro_models.kernels.relu_layers import through_layers
 from pyro_models.runtime.options import check_positive, check_whole
+from pyro_models.runtime.products import inner_products
 
 
 class NNGPReLUKernel(Kernel):
@@ -79,7 +80,7 @@ class NNGPReLUKernel(Kernel):
 
         unit1, w1, b1 = self._side(x1, weight, bias)
         unit2, w2, b2 = (unit1, w1, b1) if same else self._side(x2, weight, bias)
-        covariance = through_layers(unit1 @ unit2.mT, w1, w2.mT, b1, b2.mT)
+        covariance = through_layers(inner_products(unit1, unit2), w1, w2.mT, b1, b2.mT)
         return covariance[..., 0, 0] if diag else covariance
 
     def _variances(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

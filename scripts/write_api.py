@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -41,7 +42,7 @@ def public(package: ModuleType) -> Iterator[tuple[str, Any]]:
 
 def parameters(value: Any) -> list[inspect.Parameter] | None:
     """None for what a user does not call: a constant, a property, a module or an error."""
-    if not (inspect.isclass(value) or inspect.isroutine(value)):
+    if isinstance(value, cached_property) or not (inspect.isclass(value) or inspect.isroutine(value)):
         return None
     if inspect.isclass(value) and issubclass(value, Exception):
         return None
@@ -58,7 +59,7 @@ def _shown(default: Any) -> Any:
 def entry(name: str, value: Any) -> str:
     arguments = parameters(value)
     call = name if arguments is None else f"{name}{inspect.Signature(arguments)}".replace("Ellipsis", "...")
-    if arguments is None and not isinstance(value, type | ModuleType | property):
+    if arguments is None and not isinstance(value, type | ModuleType | property | cached_property):
         return f"- `{call}`: a `{type(value).__name__}`."
     if not value.__doc__:
         raise ValueError(f"{name} is public and has no docstring")

@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,12 @@ FACTORIES = {
     getattr(torch, name)
     for name in "arange empty eye full linspace ones rand randint randn randperm tensor zeros".split()  # noqa: SIM905
 } | {torch.fft.fftfreq, torch.fft.rfftfreq}
+
+
+def pytest_collection_finish():
+    """The imported modules are millions of objects, which each full collection would otherwise visit."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 class StrayTensorsToMeta(TorchFunctionMode):

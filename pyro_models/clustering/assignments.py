@@ -4,12 +4,13 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyro
 import torch
 from scipy import sparse
-from sklearn.cluster import KMeans
+from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 from torch.nn.functional import one_hot
@@ -26,7 +27,7 @@ from pyro_models.priors.members import Members
 from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.parts import ALONE, Part, Start
 
-SAMPLE_PER_CELL = 60
+SAMPLE_PER_CELL, SEEDING_PER_CELL = 30, 8
 NEGLIGIBLE_LOGIT = -60.0
 """Log probabilities are floored here, so that none is denormal in float32."""
 Near = Callable[[], tuple[Tensor, Tensor]]
@@ -78,10 +79,16 @@ class Evidence:
             apart = one_hot(clusters.unique(return_inverse=True)[1]).to(points)
             points = torch.cat([points, apart.mul_(5 * points.var(0).mean().sqrt())], 1)
         seed = int(torch.randint(2**31, (), device=points.device))
-        array, most = points.cpu().numpy(), SAMPLE_PER_CELL * max(count, 100)
+        array, most = points.cpu().numpy(), SAMPLE_PER_CELL * max(count, 200)
         sample = array if len(array) <= most else np.random.default_rng(seed).choice(array, most, False)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            found = KMeans(count, n_init=1, max_iter=30, random_state=seed).fit(sample).predict(array)
+            start: Any = "k-means++"
+            if len(sample) > (few := SEEDING_PER_CELL * max(count, 300)):  # Seeding is the slower part.
+                some = np.random.default_rng(seed).permutation(sample)[:few].astype(np.float64)
+                start = kmeans_plusplus(some, count, random_state=seed)[0]
+            found = (
+                KMeans(count, init=start, n_init=1, max_iter=30, random_state=seed).fit(sample).predict(array)
+            )
         cells = torch.from_numpy(found).to(points.device, torch.long)
         self.ranks.broadcast(cells)
         return cells

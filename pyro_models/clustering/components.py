@@ -1,7 +1,9 @@
 """Variational Bayes for the mixture's components, with merge moves that infer how many there are."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,22 +12,37 @@ from scipy.special import entr
 from torch import Tensor
 
 from pyro_models.clustering import trees
+from pyro_models.clustering.responsibilities import (
+    CANDIDATES,
+    EXACT,
+    Coarsening,
+    Neighbours,
+    Responsibilities,
+    as_matrix,
+    responsibilities,
+)
+from pyro_models.neighbours.edges import listed_matrix
 from pyro_models.priors import MixturePrior
-from pyro_models.priors.components import BLOCK
 from pyro_models.priors.members import Members
+from pyro_models.runtime.distributed import Ranks
+from pyro_models.runtime.parts import ALONE
+from pyro_models.runtime.shards import Shard
 
-CANDIDATES = 8
-"""A point's responsibilities are kept for this many components, its likeliest."""
 LEAST_POINTS = 2
 """A component that is the likeliest of fewer points is deleted."""
 SWEEPS = 3
 ROUNDS = 12
 """Of merges and sweeps. The subtrees that may merge start as pairs, and double in each round."""
+MANY_COMPONENTS, FEW_MERGES = 250, 0.02
+"""Among many components a round is costly. One that merges under this share is cut short, and the next
+skips two doublings."""
 DELETIONS, FAILED_DELETIONS = 20, 4
 DELETION_WORK = 500
 """Trials times components. Each trial costs in proportion to the components, and among many gains little."""
 OVERLAP = 0.15
 """Deleting a component is tried if others have this share of its points' responsibilities."""
+FAINT = 1e-4
+"""Smaller responsibilities make no link between components."""
 GAP = 0.05
 """Groups are not merged if under this share of the smaller one's edges join them."""
 SEARCH_POINTS = 30_000
@@ -39,30 +56,33 @@ class Points:
     mean: Tensor
     smoothing: Tensor
     affinities: Any
+    shard: Shard | None = None
+    """If these are some of all the points. `affinities` then has a column for each, and equal rows."""
 
     def take(self, rows: trees.Indices) -> "Points":
-        return Points(self.mean[rows], self.smoothing, self.affinities[rows][:, rows])
+        """The points with these numbers, and their affinities for each other."""
+        if self.shard is None:
+            return Points(self.mean[rows], self.smoothing, self.affinities[rows][:, rows])
+        take = partial(self.shard.take, numbers=torch.from_numpy(rows).to(self.mean.device))
+        return Points(take(self.mean), self.smoothing, self._gathered(self.affinities, take)[:, rows])
 
     def members(self, weights: Any) -> Members:
-        return Members(weights, self.mean, self.smoothing)
+        return Members(weights, self.mean, self.smoothing, self.ranks)
 
+    def neighbours(self, weights: Any) -> Neighbours:
+        """From these points' q(z), as `as_matrix` gives it."""
+        if self.shard and not self.shard.is_whole:
+            weights = self._gathered(weights, self.shard.whole)
+        return Neighbours(self.affinities, weights)
 
-class Coarsening(NamedTuple):
-    """q(z_n = k) is the softmax of mixture logit / temperature + agreement * n's neighbours' share in k."""
+    @property
+    def ranks(self) -> Ranks:
+        return self.shard.ranks if self.shard else ALONE
 
-    temperature: float = 1.0
-    agreement: float = 0.0
-
-
-class Responsibilities(NamedTuple):
-    """Each point's likeliest components, log q(z) for them, and its neighbours' share in them, (N, m)."""
-
-    components: Tensor
-    logits: Tensor
-    shares: Tensor
-
-
-EXACT = Coarsening()
+    def _gathered(self, matrix: Any, gather: Callable[[Tensor], Tensor]) -> Any:
+        tables = (torch.from_numpy(a).view(len(self.mean), -1) for a in (matrix.indices, matrix.data))
+        columns, values = (gather(table.to(self.mean.device)) for table in tables)
+        return listed_matrix(columns, values, matrix.shape[1])
 
 
 def fit_components(
@@ -77,46 +97,25 @@ def fit_components(
     rows = _sample_of(found := cells.cpu().numpy())
     sample = points.take(rows)
     weights = _sweeps(prior, sample, sparse.eye_array(found.max() + 1, format="csr")[found[rows]])
-    for number in range(1, ROUNDS + 1):
+    most = 2
+    for _ in range(ROUNDS):
         before = weights.shape[1]
-        weights = _sweeps(prior, sample, _merged(prior, sample, weights, 2**number))
-        if 2**number > before == weights.shape[1]:
+        weights = _merged(prior, sample, weights, most)
+        stalled = before > MANY_COMPONENTS and weights.shape[1] > (1 - FEW_MERGES) * before
+        weights = _sweeps(prior, sample, weights, 1 if stalled else SWEEPS)
+        if most > before and (stalled or before == weights.shape[1]):
             break
+        most *= 8 if stalled else 2
     weights = _delete_overlapping(prior, sample, weights)
     prior.learn_parameters()
+    points.ranks.broadcast(*prior.state_dict().values())
+    used = int(prior.counts.count_nonzero())
 
-    tiling = (weights.shape[1] / count) ** 2
+    tiling = (used / count) ** 2
     coarsening = Coarsening(1 + tiling * (coarsest.temperature - 1), tiling * coarsest.agreement)
-    weights = as_matrix(*responsibilities(prior, points.mean, points.smoothing)[:2], weights.shape[1])
-    weights = _sweeps(prior, points, weights, SWEEPS, coarsening)
-    return responsibilities(
-        prior, points.mean, points.smoothing, coarsening, points.affinities @ weights
-    ), coarsening
-
-
-@torch.no_grad()
-def responsibilities(
-    prior: MixturePrior, mean: Tensor, smoothing: Tensor, coarsening: Coarsening = EXACT, shares: Any = None
-) -> Responsibilities:
-    """The optimal q(z) over the components in use. `shares` is the neighbours' mean q(z), a SciPy matrix."""
-    used, found = int(prior.counts.count_nonzero()), []
-    log_density, log_weights = prior.family.log_density(used), prior.log_weights()[:used]
-    for rows in (slice(first, first + BLOCK) for first in range(0, len(mean), BLOCK)):
-        logits = log_density(mean[rows], smoothing).add_(log_weights).div_(coarsening.temperature)
-        near = logits.new_zeros(()).expand_as(logits)
-        if shares is not None:
-            near = torch.from_numpy(shares[rows].toarray()).to(logits)
-            logits.add_(near, alpha=coarsening.agreement)
-        logits, components = logits.topk(min(CANDIDATES, used))
-        found.append((components, logits.log_softmax(1), near.gather(1, components)))
-    return Responsibilities(*map(torch.cat, zip(*found, strict=True)))
-
-
-def as_matrix(components: Tensor, logits: Tensor, count: int) -> Any:
-    """q(z) as a SciPy matrix, (N, `count`)."""
-    rows, width = components.shape
-    parts = logits.exp().cpu().numpy().ravel(), components.cpu().numpy().ravel(), np.arange(rows + 1) * width
-    return sparse.csr_array(parts, shape=(rows, count), dtype=np.float64, copy=True)
+    weights = as_matrix(*responsibilities(prior, points.mean, points.smoothing)[:2], used)
+    near = points.neighbours(_sweeps(prior, points, weights, SWEEPS, coarsening))
+    return responsibilities(prior, points.mean, points.smoothing, coarsening, near), coarsening
 
 
 def _sample_of(cells: trees.Indices) -> trees.Indices:
@@ -165,12 +164,14 @@ def _bound(prior: MixturePrior, points: Points, weights: Any) -> float:
 
 def _tree(points: Points, weights: Any) -> tuple[trees.Indices, Any]:
     """Merges of the components along the graph; and for each, whether no gap lies under it."""
+    weights = weights.multiply(weights > FAINT)
     links = (weights.T @ (points.affinities @ weights)).toarray()
     links += links.T
     merges, count = trees.agglomerate(links, links.sum(1)), len(links)
     under = trees.leaves_under(merges)
-    reach, joined = under @ links, np.ones(len(under), bool)
+    reach, joined = np.vstack([links, links[1:]]), np.ones(len(under), bool)
     for node, sides in enumerate(merges, count):
+        reach[node] = reach[sides[0]] + reach[sides[1]]
         shared = reach[sides[0]] @ under[sides[1]]
         joined[node] = joined[sides].all() and shared > GAP * reach[sides].sum(1).min()
     return merges, joined[count:]
@@ -182,14 +183,22 @@ def _sweeps(
     """Coordinate ascent from the responsibilities `weights`, (N, K). Leaves `prior` fitted to the result."""
     for _ in range(count):
         prior.fit(points.members(weights))
-        shares = points.affinities @ weights if coarsening.agreement else None
-        components, logits, _ = responsibilities(prior, points.mean, points.smoothing, coarsening, shares)
-        members = components[:, 0].bincount(minlength=weights.shape[1])
-        kept = (members >= min(LEAST_POINTS, int(members.max()))).cpu().numpy()
+        near, size = points.neighbours(weights) if coarsening.agreement else None, weights.shape[1]
+        components, logits = responsibilities(prior, points.mean, points.smoothing, coarsening, near)[:2]
+        del near, weights
+        members = points.ranks.add_up(components[:, 0].bincount(minlength=size))
+        kept = members >= members.max().clamp(max=LEAST_POINTS)
         if not kept.all():  # So that no point loses its responsibilities, and the bound with them.
-            logits = logits.masked_fill(~torch.from_numpy(kept).to(logits.device)[components], -1e9)
-        weights = as_matrix(components, logits.log_softmax(1), len(kept))
-        weights = weights[:, np.flatnonzero(kept)[np.argsort(-weights.sum(0)[kept], kind="stable")]]
+            logits = (
+                logits.masked_fill_(~kept[components], -1e9)
+                .log_softmax(1)
+                .masked_fill_(~kept[components], -np.inf)
+            )
+        weights = as_matrix(components, logits, size)
+        sizes = points.ranks.add_up(torch.from_numpy(weights.sum(0)).to(kept.device)).where(kept, -1)
+        numbers = (sizes.argsort(descending=True, stable=True).argsort() * kept).int().cpu().numpy()
+        parts = weights.data, numbers[weights.indices], weights.indptr  # Largest first, as the sticks expect.
+        weights = sparse.csr_array(parts, shape=(len(logits), int(kept.sum())))
     prior.fit(points.members(weights))
     return weights
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -13,12 +14,16 @@ from torch import Tensor
 
 from pyro_models.clustering.assignments import Evidence
 from pyro_models.clustering.trees import Floats, Indices
-from pyro_models.neighbours.affinities import growth_dimension, log_radii
-from pyro_models.neighbours.edges import directed_matrix, mutual_matrix
+from pyro_models.neighbours.affinities import growth_dimension
+from pyro_models.neighbours.graph import DIMENSION_SAMPLE, NeighbourGraph
+from pyro_models.neighbours.survey import Survey
 from pyro_models.priors.members import Members
+from pyro_models.runtime.shards import row_blocks
 
 CONTACT = 0.8
 """Components touch if their edges weigh over CONTACT / max(d, 2)^2 in d dimensions. A point's weigh 1."""
+CONTACT_SHARE = 0.1
+"""They also touch by this share of either one's edges, since the vote may leave it only a point or two."""
 THINNING, MANY_POINTS = 9.0, 5000
 """A cut crosses a smaller share of the edges in fewer dimensions d, and among more points N. So the null
 model is weighted by exp(-THINNING / d^2) (1 + N / MANY_POINTS)^(-1 / d)."""
@@ -32,6 +37,7 @@ JOINED, APART = 2.3, 3.0
 """The standard deviations between true Gaussians at which their edges count in full, and for nothing."""
 PROVEN_GAUSSIAN = 13
 """A component that has absorbed this many starting cells is half trusted to be truly Gaussian."""
+BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -60,8 +66,12 @@ class Links:
     def contacts(self) -> NDArray[np.bool_]:
         return self.weights > 0
 
-    def couplings(self, resolution: float) -> Floats:
-        return self.weights * (1 - resolution * self.valleys)
+    @cached_property
+    def contact_lists(self) -> Any:
+        return sparse.csr_array(self.contacts)
+
+    def couplings(self, resolution: float, pairs: Any = ...) -> Floats:
+        return self.weights[pairs] * (1 - resolution * self.valleys[pairs])  # type: ignore[no-any-return]
 
     def log_factor(self, partition: Indices, resolution: float) -> float:
         same = partition[:, None] == partition
@@ -72,35 +82,44 @@ class Links:
 
 
 def measure_links(
-    evidence: Evidence, components: Indices, cells: int, *, strength: float, valley: float, cut: float
+    evidence: Evidence,
+    survey: Survey,
+    components: Tensor,
+    cells: int,
+    *,
+    strength: float,
+    valley: float,
+    cut: float,
 ) -> Links:
     """Sum the graph over the fitted components. The keywords are `PartitionPosterior`'s.
 
     Args:
         evidence: With its prior fitted.
+        survey: Of the evidence's graph.
         components: Each point's likeliest component, (N,).
         cells: The number of components that the fit started from.
     """
-    graph, prior, distances = evidence.graph, evidence.prior, evidence.graph.distances()
-    sizes, dimension = prior.counts[prior.counts > 0].cpu().numpy(), growth_dimension(distances)
-    affinities = directed_matrix(graph.neighbours, evidence.affinities)
-    members, edges = (
-        _by_vote(affinities, components, len(sizes)),
-        _edges(graph.neighbours, evidence.affinities, distances),
+    graph, prior, points = evidence.graph, evidence.prior, evidence.graph.shard.total
+    sample = slice(None, None, -(-len(components) // DIMENSION_SAMPLE))
+    sizes, dimension = (
+        prior.counts[prior.counts > 0].cpu().numpy(),
+        graph.pooled(growth_dimension(graph.distances(sample))),
     )
+    members = _by_vote(graph, survey.affinities, components, len(sizes))
+    mutual, mutual_radii, chosen, chooser_radii, chosen_radii = _sums(graph, survey, members, len(sizes))
     # Outliers have no mutual edges even among themselves, which is no sign of a cluster. Their own serve.
-    outliers = members @ (members.T @ edges.sum(1) < LEAST_DEGREE * members.sum(0))
-    chosen = affinities.multiply(outliers[:, None]) / 2
-    reach = (edges + chosen + chosen.T) @ members
-    weights = (members.T @ reach).toarray()
+    outliers = mutual.sum(1) < LEAST_DEGREE * members.bincount(minlength=len(sizes)).cpu().numpy()
+    halves = outliers[:, None] / 2
+    weights = mutual / 2 + halves * chosen
+    weights += weights.T
     volumes = weights.sum(1) + 1e-9
 
-    radii = (members.multiply(log_radii(distances).cpu().numpy()[:, None]).T @ reach).toarray()
+    radii = mutual_radii + halves * chooser_radii + (halves * chosen_radii).T
     inside = radii.sum(1) / volumes
     # The mean over a few edges is noisy, so it is shrunk to 0 as by a prior that weighs one point.
     widening = (radii + radii.T - weights * (inside[:, None] + inside)) / 2 / (weights + 1)
-    scarcity = PROVEN_GAUSSIAN * len(components) / cells * (1 / sizes[:, None] + 1 / sizes) / 2
-    own = sparse.eye_array(len(sizes), format="csr")[components]
+    scarcity = PROVEN_GAUSSIAN * points / cells * (1 / sizes[:, None] + 1 / sizes) / 2
+    own = sparse.eye_array(len(sizes), format="csr")[components.cpu().numpy()]
     fitted = Members(own, evidence.mean, evidence.variance.new_zeros(()))
     separations = prior.family.separations(fitted).cpu().numpy()
     trust = (1 - len(sizes) / cells) ** 2 / (1 + scarcity**2)
@@ -108,25 +127,51 @@ def measure_links(
     overlap = 1 + gaussian * JOINED**2  # The edges between Gaussians that overlap count for more.
     valleys = (widening / valley + gaussian * separations**2) / overlap
 
-    scale, total = strength * len(components), volumes.sum()
-    touching = (weights > CONTACT / max(dimension, 2) ** 2) & ~np.eye(len(weights), dtype=bool)
-    thinning = math.exp(-THINNING / dimension**2) * (1 + len(components) / MANY_POINTS) ** (-1 / dimension)
+    scale, total = strength * points, volumes.sum()
+    least = np.minimum(CONTACT / max(dimension, 2) ** 2, CONTACT_SHARE * np.minimum.outer(volumes, volumes))
+    touching = (weights > least) & ~np.eye(len(weights), dtype=bool)
+    thinning = math.exp(-THINNING / dimension**2) * (1 + points / MANY_POINTS) ** (-1 / dimension)
     repulsion = scale * cut * thinning / POWER
     return Links(2 * scale * touching * overlap * weights / total, valleys, volumes / total, repulsion)
 
 
-def _edges(neighbours: Tensor, affinities: Tensor, distances: Tensor) -> Any:
-    """The mutual edges, less those that both ends chose only because their own group was too small."""
-    fifth = distances.kthvalue(min(5, distances.shape[1]), keepdim=True).values
-    short = directed_matrix(neighbours, (distances <= LONGEST_EDGE**2 * fifth).float())
-    return mutual_matrix(neighbours, affinities).multiply(short + short.T > 0)
+def _sums(graph: NeighbourGraph, survey: Survey, members: Tensor, count: int) -> Floats:
+    """(5, K, K): sums over the edges from each component to each.
+
+    They are of the mutual weights sqrt(p(j | i) p(i | j)), and of those times i's log radius; and of
+    p(j | i), and that times i's and j's log radius. An edge is not mutual if both ends chose it only because
+    their own group was too small.
+    """
+    sums, places = (
+        survey.table.new_zeros(5, count**2, dtype=torch.float64),
+        torch.arange(len(survey.affinities), device=members.device),
+    )
+    for rows in row_blocks(len(places), BLOCK):
+        numbers, others = graph.shard.numbers(places[rows])[:, None], graph.neighbours[rows]
+        own, theirs, distances, forth = (
+            survey.at(numbers),
+            survey.at(others),
+            graph.distances(rows),
+            survey.affinities[rows],
+        )
+        short = distances <= LONGEST_EDGE**2 * own.fifth.maximum(theirs.fifth)
+        mutual = (forth * theirs.affinities(distances)).sqrt_() * short
+        pairs = (members[numbers] * count + members[others]).flatten()
+        terms = mutual, mutual * own.log_radius, forth, forth * own.log_radius, forth * theirs.log_radius
+        for total, term in zip(sums, terms, strict=True):
+            total.scatter_add_(0, pairs, term.flatten().double())
+    return graph.shard.ranks.add_up(sums).view(5, count, count).cpu().numpy()
 
 
-def _by_vote(affinities: Any, components: Indices, count: int) -> Any:
-    """(N, K): each point in its neighbours' commonest component, so that a stray one links no two shapes.
+def _by_vote(graph: NeighbourGraph, affinities: Tensor, components: Tensor, count: int) -> Tensor:
+    """For all the points, their neighbours' commonest component, so that a stray one links no two shapes.
 
     A component that would be left empty keeps its points.
     """
-    one_hot = sparse.eye_array(count, format="csr")
-    voted = (affinities @ one_hot[components]).argmax(1)
-    return one_hot[np.where(np.isin(components, voted), voted, components)]
+    components, voted = graph.shard.whole(components), torch.empty_like(components)
+    for rows in row_blocks(len(voted), BLOCK // 4):
+        theirs = components[graph.neighbours[rows]]
+        votes = affinities.new_zeros(len(theirs), count).scatter_add_(1, theirs, affinities[rows])
+        voted[rows] = theirs.gather(1, votes.gather(1, theirs).argmax(1, keepdim=True))[:, 0]
+    voted = graph.shard.whole(voted)
+    return voted.where(voted.bincount(minlength=count)[components] > 0, components)

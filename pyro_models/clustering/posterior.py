@@ -8,27 +8,31 @@ import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
+from scipy import sparse
 from scipy.stats import norm
 from torch import Tensor
 from torch.nn.functional import pad
 
 from pyro_models.clustering import summaries, trees
 from pyro_models.clustering.assignments import NEGLIGIBLE_LOGIT, Assignments, Evidence, Near, normalised
-from pyro_models.clustering.components import (
-    CANDIDATES,
-    Coarsening,
-    Points,
-    as_matrix,
-    fit_components,
-    responsibilities,
-)
+from pyro_models.clustering.components import Points, fit_components
 from pyro_models.clustering.distributions import Draws
 from pyro_models.clustering.links import Links, measure_links
+from pyro_models.clustering.responsibilities import (
+    CANDIDATES,
+    Coarsening,
+    Neighbours,
+    as_matrix,
+    responsibilities,
+)
 from pyro_models.clustering.sampler import sample_chain
 from pyro_models.clustering.side.known import KnownLabels
-from pyro_models.neighbours.edges import directed_matrix
+from pyro_models.neighbours.edges import directed_matrix, listed_matrix
+from pyro_models.neighbours.survey import Survey
 from pyro_models.priors import MixturePrior
 from pyro_models.priors.partition import GibbsPartition
+from pyro_models.runtime.compiled import on_threads
+from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.options import check_not_negative, check_positive
 from pyro_models.runtime.parts import Start
 
@@ -169,9 +173,15 @@ class PartitionPosterior(Assignments):
     def conclude(self, evidence: Evidence) -> None:
         """Fit the components to the latents' means, then draw partitions of them."""
         graph, prior, size = evidence.graph, evidence.prior, len(self.cluster_of)
-        self.variance = _smoothing_variance(evidence, self.smoothing)
-        points = Points(evidence.mean, self.variance, directed_matrix(graph.neighbours, evidence.affinities))
-        count = _starting_components(len(evidence.mean))
+        survey, count = Survey.of(graph), _starting_components(graph.shard.total)
+        self.variance = _smoothing_variance(evidence, survey.affinities, self.smoothing)
+        if self.known:
+            points = Points(
+                evidence.mean, self.variance, directed_matrix(graph.neighbours, survey.affinities)
+            )
+        else:  # It shares the graph's memory, and must not be sorted.
+            lists = listed_matrix(graph.neighbours, survey.affinities, graph.shard.total)
+            points = Points(evidence.mean, self.variance, lists, graph.shard)
         coarsest = Coarsening(self.temperature, self.agreement)
         # Any known class but one may need a new component.
         room = size - (self.known.count - 1 if self.known else 0)
@@ -182,11 +192,11 @@ class PartitionPosterior(Assignments):
         _fill(self.coarsening, np.array(coarsening))
 
         options = {"strength": self.strength, "valley": self.valley, "cut": self.cut}
-        links = measure_links(evidence, found.components[:, 0].cpu().numpy(), count, **options)
+        links = measure_links(evidence, survey, found.components[:, 0], count, **options)
         _fill(self.link_table, np.stack([links.weights, links.valleys]))
         _fill(self.volumes, links.volumes)
         self.repulsion.fill_(links.repulsion)
-        self._draw_partitions(prior)
+        self._draw_partitions(prior, graph.shard.ranks)
 
         if self.known:
             self.known.settle(prior, points, found, self.names[:, : self.used].cpu().numpy())
@@ -223,8 +233,12 @@ class PartitionPosterior(Assignments):
         theirs, log_q = self.candidates(neighbours.flatten())
         log_shares = log_q.double() + affinities.reshape(-1, 1).log()
         shares = as_matrix(theirs.view(len(mean), -1), log_shares.view(len(mean), -1), self.used)
+        coarsening, as_they_are = (
+            Coarsening(*self.coarsening.tolist()),
+            sparse.eye_array(self.used, format="csr"),
+        )
         components, logits, _ = responsibilities(
-            prior, mean, self.variance, Coarsening(*self.coarsening.tolist()), shares
+            prior, mean, self.variance, coarsening, Neighbours(shares, as_they_are)
         )
         if self.known:
             logits = normalised(logits + self.known.new_tilts(neighbours, affinities).gather(1, components))
@@ -239,7 +253,7 @@ class PartitionPosterior(Assignments):
     def restored(self) -> None:
         self.used = int(self.volumes.count_nonzero())
 
-    def _draw_partitions(self, prior: MixturePrior) -> None:
+    def _draw_partitions(self, prior: MixturePrior, ranks: Ranks) -> None:
         links, sizes = self.links(), prior.counts[: self.used].cpu().numpy()
         partition = prior.partition(self.used)
         votes = self.known.anchored_votes(self.used) if self.known else None
@@ -248,7 +262,14 @@ class PartitionPosterior(Assignments):
         resolutions = self.resolution * np.exp(self.spread * norm.ppf((np.arange(CHAINS) + 0.5) / CHAINS))
         rng = np.random.default_rng(int(torch.randint(2**31, (), device=self.draws.device)))
         if self.used > 1:
-            _fill(self.draws, np.stack([chain(links, rho, (a, b), DRAWS, rng) for rho in resolutions]))
+            found, streams = np.zeros((CHAINS, DRAWS, self.used), np.int64), rng.spawn(CHAINS)
+
+            def run(number: int) -> None:
+                found[number] = chain(links, resolutions[number], (a, b), DRAWS, streams[number])
+
+            on_threads([partial(run, number) for number in range(ranks.rank, CHAINS, ranks.size)])
+            _fill(self.draws, found)
+            ranks.add_up(self.draws)
         if self.known:
             draws = self.draws.flatten(0, 1)[:, : self.used].cpu().numpy()
             _fill(self.names, self.known.names(draws))
@@ -270,15 +291,22 @@ def _starting_components(points: int) -> int:
     return max(wanted, min(8, points // 2))
 
 
-def _smoothing_variance(evidence: Evidence, share: float) -> Tensor:
+def _smoothing_variance(evidence: Evidence, affinities: Tensor, share: float) -> Tensor:
     """(Q,): equal in the kernel's metric, but larger for a latent that the rows do not determine.
 
     Components would otherwise be spent on latents that ARD has pruned, whose means are noise at a tiny scale.
     """
-    rows, scales = slice(None, None, -(-len(evidence.mean) // 4096)), evidence.graph.scales.double()
-    offsets = (evidence.mean[evidence.graph.neighbours[rows]] - evidence.mean[rows, None]) * scales
-    between = (evidence.affinities[rows, :, None] * offsets.square()).sum(1).mean(0) / 2
-    undetermined = evidence.variance.mean(0) / (evidence.variance.mean(0) + evidence.mean.var(0))
+    graph, shard, scales = evidence.graph, evidence.graph.shard, evidence.graph.scales.double()
+    rows, between = shard.spaced(4096, scales.device), torch.zeros_like(scales)
+    for block in rows.split(512):
+        others = shard.take(evidence.mean, shard.take(graph.neighbours, block).flatten().long())
+        offsets = others.view(len(block), -1, len(scales)) - shard.take(evidence.mean, block)[:, None]
+        between += shard.take(affinities, block).flatten() @ offsets.square_().flatten(0, 1)
+    between *= scales.square() / (2 * len(rows))
+    mean, variance = (
+        shard.take(moment, shard.spaced(2**15, rows.device)) for moment in (evidence.mean, evidence.variance)
+    )
+    undetermined = variance.mean(0) / (variance.mean(0) + mean.var(0))
     typical = between.square().sum() / between.sum().clamp(min=1e-30)
     return (
         ((share + undetermined.nan_to_num() ** 3) * typical / scales.square()).nan_to_num().clamp(1e-12, 100)

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from pyro_models.clustering.links import POWER, Links
 from pyro_models.clustering.trees import Floats
@@ -41,9 +40,9 @@ def sample_chain(
         sticks: The a and b of a `StickBreakingPartition`. With `gibbs_type`, those of a `GibbsPartition`.
         votes: (K, C), in nats. Each cluster gains its components' votes for the class that has most.
     """
-    contacts = sparse.csr_array(links.contacts)
+    contacts = links.contact_lists
     rows = np.repeat(np.arange(len(links.volumes)), np.diff(contacts.indptr))
-    couplings = links.couplings(resolution)[rows, contacts.indices]
+    couplings = links.couplings(resolution, (rows, contacts.indices))
     # Any bonds that do not depend on the state are valid. These hold the strongest links, and seldom a cut.
     pulls, strongest = couplings.clip(min=0), np.full(len(links.volumes), 1e-30)
     np.maximum.at(strongest, rows, pulls)
@@ -67,6 +66,7 @@ def _chain(
         by_size[size] = by_size[size - 1] + math.log(a[0] + size - 2)
     piece, marked = np.empty(count, np.int64), np.zeros(count, np.bool_)
     touched, pulls = np.empty(count, np.int64), np.full(count, np.nan)
+    seen, queue = np.zeros(count, np.int8), np.empty(count, np.int64)
     tallies, own = votes.copy(), np.zeros(votes.shape[1])
 
     for sweep in range(len(annealing) + SWEEPS_PER_DRAW * len(out)):
@@ -79,7 +79,9 @@ def _chain(
             size = _grow(graph, labels, int(rng.random() * count), bonding, rng, piece, marked)
             options = _touching(graph, labels, piece[:size], marked, beta, bonding, touched, pulls)
 
-            home, volume = labels[piece[0]], volumes[piece[:size]].sum()
+            home, volume = labels[piece[0]], 0.0
+            for place in range(size):
+                volume += volumes[piece[place]]
             rest = squares - 2 * (totals[home] - volume) * volume
             sizes[home], totals[home] = sizes[home] - size, totals[home] - volume
             voting = _tally(votes, piece[:size], own)
@@ -99,9 +101,10 @@ def _chain(
             if target < 0:
                 target = home if sizes[home] == 0 else int(np.argmin(sizes))
 
-            if target != home and not _stays_connected(graph, labels, home, marked, sizes[home]):
+            if target != home and not _stays_connected(graph, labels, piece[:size], marked, seen, queue):
                 target = home
-            marked[piece[:size]], labels[piece[:size]] = False, target
+            for place in range(size):
+                marked[piece[place]], labels[piece[place]] = False, target
             sizes[target] += size
             if target != home and corrected:  # Metropolis-Hastings, for other sticks.
                 proposed = _proposal_error(labels, sizes, a, b, by_size)
@@ -123,12 +126,16 @@ def _grow(graph: Any, labels: Any, seed: int, bonding: float, rng: Any, piece: A
     """Write to `piece`, and mark, what random bonds join to `seed` within its cluster. Returns its size."""
     offsets, others, _, bonds = graph
     piece[0], marked[seed], size, done = seed, True, 1, 0
+    # An edge bonds with probability 1 - exp(-bonding * bond): if a Poisson process has an event along it.
+    wait = rng.standard_exponential() / bonding if bonding else 0.0
     while bonding and done < size:
         for edge in range(offsets[piece[done]], offsets[piece[done] + 1]):
             other = others[edge]
-            inside = labels[other] == labels[seed] and not marked[other]
-            if inside and rng.random() > math.exp(-bonding * bonds[edge]):
-                piece[size], marked[other], size = other, True, size + 1
+            wait -= bonds[edge]
+            if wait < 0:
+                wait = rng.standard_exponential() / bonding
+                if labels[other] == labels[seed] and not marked[other]:
+                    piece[size], marked[other], size = other, True, size + 1
         done += 1
     return size
 
@@ -175,20 +182,29 @@ def _lost_votes(first: Any, second: Any) -> float:
 
 
 @subroutine
-def _stays_connected(graph: Any, labels: Any, home: int, marked: Any, size: int) -> bool:
-    """Whether the `size` unmarked components of cluster `home` are connected."""
-    if size < 2:
+def _stays_connected(graph: Any, labels: Any, piece: Any, marked: Any, seen: Any, queue: Any) -> bool:
+    """Whether the piece's cluster is connected without it: whether those that it touches reach each other.
+
+    `seen`, which starts and ends as zeros, is 1 for one of those and 2 for any that has been reached.
+    """
+    offsets, others, home, missing = graph[0], graph[1], labels[piece[0]], 0
+    for member in piece:
+        for edge in range(offsets[member], offsets[member + 1]):
+            other = others[edge]
+            if labels[other] == home and not marked[other] and not seen[other]:
+                seen[other], queue[0], missing = 1, other, missing + 1
+    if not missing:
         return True
-    offsets, others = graph[0], graph[1]
-    waiting, queue = (labels == home) & ~marked, np.empty(size, np.int64)
-    queue[0] = np.argmax(waiting)
-    waiting[queue[0]], reached, done = False, 1, 0
-    while done < reached < size:
-        for other in others[offsets[queue[done]] : offsets[queue[done] + 1]]:
-            if waiting[other]:
-                queue[reached], waiting[other], reached = other, False, reached + 1
+    seen[queue[0]], missing, reached, done = 2, missing - 1, 1, 0
+    while missing and done < reached:
+        for edge in range(offsets[queue[done]], offsets[queue[done] + 1]):
+            other = others[edge]
+            if labels[other] == home and not marked[other] and seen[other] < 2:
+                missing -= seen[other]
+                queue[reached], seen[other], reached = other, 2, reached + 1
         done += 1
-    return reached == size
+    seen[:] = 0
+    return not missing
 
 
 @subroutine
@@ -213,4 +229,4 @@ def _log_beta(a: float, b: float) -> float:
 
 @subroutine
 def _gumbel(rng: Any) -> float:
-    return -math.log(1e-300 - math.log(1 - rng.random()))
+    return -math.log(1e-300 + rng.standard_exponential())

@@ -6,11 +6,13 @@ from scipy import sparse
 from pyro_models.clustering import trees
 from pyro_models.clustering.trees import Floats, Indices
 
+STANDING = 0.9
+
 
 def similarity(draws: Indices) -> Floats:
     """(K, K): the probability that each two components share a cluster."""
-    together = np.zeros((draws.shape[1],) * 2, np.int32)
-    for labels in draws:
+    together = np.zeros((draws.shape[1],) * 2, np.min_scalar_type(len(draws)))
+    for labels in draws.astype(np.min_scalar_type(-abs(draws).max() - 1)):  # Narrow types are quicker.
         together += labels[:, None] == labels
     return together / len(draws)
 
@@ -56,6 +58,25 @@ def split_probabilities(draws: Indices, merges: Indices, sizes: Floats) -> Float
         bulk = (members @ np.eye(clusters.max() + 1)[clusters]).argmax(1)
         apart += bulk[merges[:, 0]] != bulk[merges[:, 1]]
     return apart / len(draws)
+
+
+def pair_probabilities(draws: Indices, held: Floats) -> Floats:
+    """(C, C): that a point of one group and a point of another share a cluster.
+
+    `held`, (C, K), counts each group's points in each component.
+    """
+    shares = held / held.sum(1, keepdims=True).clip(min=1e-300)
+    return np.asarray((shares @ similarity(draws) @ shares.T).clip(max=1))
+
+
+def standing_probabilities(draws: Indices, held: Floats) -> Floats:
+    """(C,): that one drawn cluster has nine tenths of a group's points, which are nine tenths of its own."""
+    stands, by_component = np.zeros(len(held)), sparse.csr_array(held.T)
+    for labels in draws:
+        clusters = np.unique(labels, return_inverse=True)[1]
+        shared = (sparse.eye_array(clusters.max() + 1, format="csr")[clusters].T @ by_component).toarray()
+        stands += (shared >= STANDING * np.maximum(shared.sum(1, keepdims=True), held.sum(1))).any(0)
+    return stands / len(draws)
 
 
 def at_resolution(draws: Indices, central: Indices, cut: Indices, links: Floats) -> Indices:

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from pyro_models.runtime.products import inner_products
+
 
 def cholesky(matrix: Tensor) -> Tensor:
     """NaN where `torch.linalg.cholesky` would raise, for which it has to wait for the device."""
@@ -55,8 +57,8 @@ class _SquaredNorms(torch.autograd.Function):
 class _Quadratic(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, phi: Tensor, curvature: Tensor, y: Tensor, weights: Tensor) -> Tensor:
-        linear = y @ weights.T
-        half_slope = (phi @ curvature).sub_(linear)
+        linear = inner_products(y, weights)
+        half_slope = inner_products(phi, curvature).sub_(linear)
         ctx.save_for_backward(half_slope)
         return (half_slope - linear).mul_(phi).sum(-1)
 

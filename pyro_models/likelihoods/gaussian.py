@@ -11,6 +11,8 @@ from pyro_models.likelihoods.algebra import cholesky, conjugate_gradients, quadr
 from pyro_models.likelihoods.sparse_gp import BLOCK, SparseGP
 from pyro_models.runtime.options import check_positive
 from pyro_models.runtime.parts import Batch, Start
+from pyro_models.runtime.products import inner_products
+from pyro_models.runtime.shards import row_blocks
 
 NOISE_FLOOR = 1e-4
 START_NOISE = 0.3
@@ -38,7 +40,7 @@ class GaussianLikelihood(SparseGP):
     def setup(self, start: Start) -> None:
         super().setup(start)
         self.raw_noise = nn.Parameter(start.latents.new_tensor(math.log(self.start_noise) / LR_MULTIPLIER))
-        self._has_gaps = bool(start.y.sum().isnan())
+        self._has_gaps = start.batch().ranks.any(bool(start.y.sum().isnan()))[0]
 
     @property
     def noise(self) -> Tensor:
@@ -56,10 +58,20 @@ class GaussianLikelihood(SparseGP):
 
     @torch.no_grad()
     def fit_inducing(self, kernel: Kernel, x: Tensor, data: Batch) -> None:
-        self.weights, self.root = self._optimal_inducing(self.bases(kernel, x, data.covariates), data)
+        if self._has_gaps:
+            self.weights, self.root = self._optimal_inducing(self.bases(kernel, x, data.covariates), data)
+            return
+        gram = products = x.new_zeros((), dtype=torch.float64)
+        for rows in row_blocks(len(x), BLOCK):
+            block = data.take(rows)
+            phi = self.basis_at(kernel, x[rows], block.covariates)[0]
+            assert block.y is not None
+            gram, products = gram + _gram(phi), products + (phi.T @ block.y).double()
+        gain, root, products = self._posterior(gram, products, data)
+        self.weights, self.root = (root @ (gain * root.T @ products)).to(x), root.to(x)
 
     def denoised(self, kernel: Kernel, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        mean = self.bases(kernel, x) @ self.weights.to(x)
+        mean = inner_products(self.bases(kernel, x), self.weights.T.to(x))
         if batch.y is None or batch.y is batch.features:
             return self.adjusted(kernel, x, batch), mean
         return torch.where(batch.y.isnan(), mean, self.adjusted(kernel, x, batch)), mean
@@ -87,13 +99,8 @@ class GaussianLikelihood(SparseGP):
         assert batch.y is not None
         y, ranks, seen = batch.y, batch.ranks, ~batch.y.isnan() if self._has_gaps else None
         weighted = phi if seen is None else phi * seen.to(phi).mean(1, keepdim=True).sqrt()
-        gram = torch.stack([rows.T @ rows for rows in map(Tensor.double, weighted.split(BLOCK))]).sum(0)
         products = (phi.T @ (y if seen is None else y.nan_to_num())).double()
-        gram, products, count = ranks.sum(gram, products, gram.new_full((), len(phi)))
-        gain = batch.total / count / self.noise.double()
-        identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
-        factor = cholesky(identity + gain * gram)
-        root = torch.linalg.solve_triangular(factor, identity, upper=False).T
+        gain, root, products = self._posterior(_gram(weighted), products, batch)
         if seen is None:
             return (root @ (gain * root.T @ products)).to(phi), root.to(phi)
 
@@ -105,3 +112,15 @@ class GaussianLikelihood(SparseGP):
             MISSING_SWEEPS,
         )
         return weights.to(phi), root.to(phi)
+
+    def _posterior(self, gram: Tensor, products: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """From this rank's Phi^T Phi and Phi^T y: a row's precision, `root`, and all ranks' Phi^T y."""
+        gram, products, count = batch.ranks.sum(gram, products, gram.new_full((), len(batch.rows)))
+        gain = batch.total / count / self.noise.double()
+        identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
+        factor = cholesky(identity + gain * gram)
+        return gain, torch.linalg.solve_triangular(factor, identity, upper=False).T, products
+
+
+def _gram(phi: Tensor) -> Tensor:
+    return torch.stack([rows.T @ rows for rows in map(Tensor.double, phi.split(BLOCK))]).sum(0)

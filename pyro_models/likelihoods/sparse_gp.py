@@ -15,6 +15,8 @@ from pyro_models.likelihoods.covariates import CovariateEffects
 from pyro_models.likelihoods.size_factor import SizeFactor
 from pyro_models.runtime.options import check_whole
 from pyro_models.runtime.parts import Batch, Part, Start
+from pyro_models.runtime.products import inner_products
+from pyro_models.runtime.shards import Shard
 
 BLOCK = 4096
 PRIOR_POINTS = 512
@@ -65,8 +67,10 @@ class SparseGP(Part):
 
     def setup(self, start: Start) -> None:
         latents = start.latents
-        chosen = torch.randperm(len(latents), device=latents.device)[: self.n_inducing]
-        self.inducing = nn.Parameter(latents[chosen].clone())
+        shard = start.shard or Shard(len(latents))
+        chosen = torch.randperm(shard.total, device=latents.device)[: self.n_inducing]
+        shard.ranks.broadcast(chosen)
+        self.inducing = nn.Parameter(shard.take(latents, chosen))
         self.log_signal = nn.Parameter(latents.new_zeros(()))
         self.effects = None if start.covariates is None else CovariateEffects(start.covariates, len(chosen))
         size = len(chosen) + (self.effects.size if self.effects else 0)
@@ -111,7 +115,7 @@ class SparseGP(Part):
         identity = torch.eye(len(inner), dtype=inner.dtype, device=inner.device)
         factor = cholesky(inner + self.jitter * inner.diagonal().mean() * identity)
         whiten = torch.linalg.solve_triangular(factor, identity, upper=False) * (self.log_signal / 2).exp()
-        phi = to_dense(kernel(x, self.inducing.to(x))) @ whiten.T.to(x)
+        phi = inner_products(to_dense(kernel(x, self.inducing.to(x))), whiten.to(x))
         prior_variance = self.log_signal.exp() * to_dense(kernel(x, diag=True))
         residual = (prior_variance - squared_norms(phi)).clamp(min=0)
         return pad(phi, (0, self.effects.size)) if self.effects else phi, residual
@@ -123,8 +127,8 @@ class SparseGP(Part):
 
     def function(self, phi: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
         """The posterior mean of f, (B, D), and its variance, (B, 1) or (B, D)."""
-        variance = residual + (phi @ self.root.to(phi)).square().sum(-1)
-        return phi @ self.weights.to(phi), variance[..., None]
+        variance = residual + squared_norms(inner_products(phi, self.root.T.to(phi)))
+        return inner_products(phi, self.weights.T.to(phi)), variance[..., None]
 
     def posterior_function(
         self, kernel: Kernel, x: Tensor, covariates: Tensor | None = None

@@ -1,12 +1,20 @@
 """t-SNE's affinities (van der Maaten and Hinton 2008), on lists of neighbours."""
 
 import math
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from pyro_models.runtime.compiled import loop, subroutine, worth_compiling
+
 SEARCH_STEPS = 10
+CONVERGED = 1e-3
+"""Newton's next step would be about the square of this one."""
 BLOCK_ROWS = 4096
+_ZERO, _STEEPEST = np.float32(0), np.float32(32)
+_SERIES = tuple(np.float32(1 / math.factorial(power)) for power in range(7, -1, -1))
 
 
 def affinities(distances: Tensor, perplexity: float | Tensor) -> Tensor:
@@ -21,13 +29,22 @@ def log_affinities(distances: Tensor, perplexity: float | Tensor) -> Tensor:
     `distances` are squared, (B, k). The gradient includes beta_i's dependence on them.
     """
     gaps = distances - distances.detach().amin(-1, keepdim=True)
-    gaps = gaps / gaps.detach().mean(-1, keepdim=True).clamp(min=1e-20)
-    target = (gaps.new_ones(()) * perplexity).clamp(max=distances.shape[-1]).log()
-    log_beta = _log_precision(gaps.detach(), target)
+    logits = -precisions(gaps.detach(), perplexity) * gaps
     if gaps.requires_grad:
-        entropy, slope = _entropy(-log_beta.exp() * gaps)  # The implicit function theorem.
-        log_beta = log_beta + (entropy - entropy.detach()) / slope.detach().clamp(min=1e-2)
-    return (-log_beta.exp() * gaps).log_softmax(-1)
+        entropy, slope = _entropy(logits)  # The implicit function theorem.
+        logits = logits * (1 + (entropy - entropy.detach()) / slope.detach().clamp(min=1e-2))
+    return logits.log_softmax(-1)
+
+
+def precisions(gaps: Tensor, perplexity: float | Tensor) -> Tensor:
+    """Each row's beta, (B, 1), from its squared distances less the least of them."""
+    unit = gaps.mean(-1, keepdim=True).clamp(min=1e-20)
+    target = (gaps.new_ones(()) * perplexity).clamp(max=gaps.shape[-1]).log()
+    if gaps.ndim == 2 and worth_compiling(gaps, gaps.numel()):
+        log_beta = torch.empty_like(unit)
+        _log_precisions(len(gaps), 16 * gaps.numel(), gaps, unit, target.reshape(1), log_beta)
+        return log_beta.exp_() / unit
+    return _log_precision(gaps / unit, target).exp() / unit
 
 
 def intrinsic_dimension(distances: Tensor, k: int = 15) -> float:
@@ -73,3 +90,39 @@ def _entropy(logits: Tensor) -> tuple[Tensor, Tensor]:
     total, weighted = weights.sum(-1, keepdim=True), weights * logits
     mean = weighted.sum(-1, keepdim=True) / total
     return total.log() - mean, (weighted * logits).sum(-1, keepdim=True) / total - mean * mean
+
+
+@loop
+def _log_precisions(start: int, stop: int, gaps: Any, unit: Any, target: Any, out: Any) -> None:
+    """`_log_precision`, but each row stops when it has converged. Rows are padded to whole vectors."""
+    width = gaps.shape[1]
+    scaled, real = np.zeros(32 * -(-width // 32), np.float32), np.zeros(32 * -(-width // 32), np.float32)
+    real[:width] = 1
+    for i in range(start, stop):
+        for j in range(width):
+            scaled[j] = gaps[i, j] / unit[i, 0]
+        log_beta, low, high = 1.5, -14.5, 17.5
+        for step in range(SEARCH_STEPS):
+            beta, total, first, second = np.float32(math.exp(log_beta)), _ZERO, _ZERO, _ZERO
+            for j in range(len(scaled)):
+                fall = min(beta * scaled[j], _STEEPEST)
+                weight = real[j] * _exp_of_minus(fall)
+                total, first, second = total + weight, first + weight * fall, second + weight * fall * fall
+            excess = math.log(total) + first / total - target[0]
+            low, high = (log_beta, high) if excess > 0 else (low, log_beta)
+            move = min(max(excess / max(second / total - (first / total) ** 2, 1e-6), -2 - step), 2 + step)
+            log_beta = log_beta + move if low <= log_beta + move <= high else (low + high) / 2
+            if abs(move) < CONVERGED:
+                break
+        out[i, 0] = log_beta
+
+
+@subroutine
+def _exp_of_minus(x: Any) -> Any:
+    """For x up to 32: a series for exp(-x / 32), squared five times. Unlike `math.exp`, it vectorises."""
+    y, value = x * np.float32(-1 / 32), _ZERO
+    for coefficient in _SERIES:
+        value = value * y + coefficient
+    for _ in range(5):
+        value *= value
+    return value

@@ -56,7 +56,7 @@ class Edges:
 
     def attraction(self, points: Tensor) -> Tensor:
         """The gradient of sum_e weight_e log(1 + |v_i - v_j|^2), (N, dims)."""
-        if points.shape[1] == 2 and worth_compiling(points, len(self.columns)):
+        if points.shape[1] == 2 and worth_compiling(points, 4 * len(self.columns)):
             pulls, matrix = points.new_empty(points.shape), (self.offsets, self.columns, self.weights)
             _attraction(len(points), len(self.columns), points, *matrix, pulls)
             return pulls
@@ -113,14 +113,24 @@ def mutual_matrix(neighbours: Tensor, affinities: Tensor) -> Any:
 
 def directed_matrix(neighbours: Tensor, affinities: Tensor) -> Any:
     """p(j | i) as a SciPy matrix, whose transposes and sums need no sorting."""
-    kept = affinities * (affinities > NEGLIGIBLE * affinities.amax(1, keepdim=True))
-    count, width = neighbours.shape
-    kind = np.int32 if count * width < 2**30 else np.int64
-    offsets = np.arange(0, count * width + 1, width, dtype=kind)
-    parts = kept.cpu().numpy().ravel(), neighbours.cpu().numpy().astype(kind).ravel(), offsets
-    matrix = sparse.csr_array(parts, shape=(count, count))
+    matrix = listed_matrix(
+        neighbours.to(torch.int32, copy=True), without_negligible(affinities), len(neighbours)
+    )
     matrix.eliminate_zeros()
     return matrix
+
+
+def listed_matrix(columns: Tensor, values: Tensor, width: int) -> Any:
+    """A SciPy matrix with these entries in each row, both (B, k). It may share their memory."""
+    count, length = columns.shape
+    kind = np.int32 if count * length < 2**31 else np.int64
+    offsets = np.arange(0, count * length + 1, length, dtype=kind)
+    parts = values.cpu().numpy().ravel(), columns.cpu().numpy().astype(kind, copy=False).ravel(), offsets
+    return sparse.csr_array(parts, shape=(count, width))
+
+
+def without_negligible(affinities: Tensor) -> Tensor:
+    return affinities * (affinities > NEGLIGIBLE * affinities.amax(1, keepdim=True))
 
 
 @loop

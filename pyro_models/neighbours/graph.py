@@ -1,5 +1,7 @@
 """The k-nearest-neighbour graph, and its affinities p^X."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
@@ -7,19 +9,29 @@ from torch.nn.functional import normalize, pad
 from pyro_models.neighbours import search
 from pyro_models.neighbours.affinities import affinities, intrinsic_dimension, log_affinities
 from pyro_models.neighbours.distances import distances_to
+from pyro_models.neighbours.inverted_file import InvertedFile
 from pyro_models.runtime.options import check_not_negative, check_positive
 from pyro_models.runtime.parts import Part, Start
+from pyro_models.runtime.products import inner_products
+from pyro_models.runtime.shards import Shard, row_blocks
 
 LIFT, LIFT_COLUMNS = 0.5, 24
 """The default `lift` is LIFT + LIFT_COLUMNS / D. With few columns, angles would bend the data's shapes."""
-CANDIDATES = 45
-SEARCH_COLUMNS = 160
+CANDIDATES, SCALE_NEIGHBOURS = 45, 10
+EXACT_LIMIT = 20_000
+"""Rows up to which all pairs are compared on a CPU. A GPU does so at ten times as many."""
+SEARCH_COLUMNS, SEARCH_VARIANCE = 160, 0.9
+"""Wider rows are searched in this many principal components: always beyond EXACT_LIMIT, and beyond SAMPLE if
+those hold this share of the variance. The distances to the candidates are then measured in full."""
+BLOCK, BLOCK_CELLS = 2**14, 2**20
 SAMPLE = 5000
 DIMENSION_SAMPLE = 20_000
 LARGE_RESIDUAL = 0.3
 """From this share of the rows' sum of squares, a residual counts only as far as it is structured."""
 CHANCE_RANK = 0.35
 """About what `structured_share` finds for Gaussian noise."""
+Denoised = Callable[[slice], tuple[Tensor, Tensor]]
+"""From a slice of the points to their features, with any gaps filled, and the GP's reconstruction of them."""
 
 
 class NeighbourGraph(Part):
@@ -68,12 +80,14 @@ class NeighbourGraph(Part):
 
     def setup(self, start: Start) -> None:
         count, dims = start.latents.shape
-        shape = (count, min(count - 1, max(CANDIDATES, round(3 * self.perplexity))))
+        self.shard = start.shard or Shard(count)
+        """The points that have lists here. `anchors` has every point, and `neighbours` numbers them all."""
+        shape = (count, min(start.total - 1, max(CANDIDATES, round(3 * self.perplexity))))
         self._lift = self.lift or LIFT + LIFT_COLUMNS / start.features.shape[1]
         zeros = start.latents.new_zeros
-        self.register_buffer("neighbours", zeros(shape, dtype=torch.long))
+        self.register_buffer("neighbours", zeros(shape, dtype=torch.int32 if start.shard else torch.long))
         self.register_buffer("data_distances", zeros(shape))
-        self.register_buffer("anchors", zeros(count, dims + 1))
+        self.register_buffer("anchors", zeros(start.total, dims + 1))
         for name in ("scales", "centre"):
             self.register_buffer(name, zeros(dims))
         for name in ("radius", "row_radius", "row_weight", "residual_share"):
@@ -84,11 +98,17 @@ class NeighbourGraph(Part):
         """At most a third of the other points."""
         return float(self._scaled_perplexity(1.0))
 
+    @torch.no_grad()
     def update_latents(self, latents: Tensor, inverse_lengthscales: Tensor) -> None:
         """Measure distances from these posterior means, (N, Q). The candidate neighbours do not change."""
-        self.scales, self.centre = inverse_lengthscales, latents.mean(0)
-        self.radius = _radius(self.weighted(latents))
-        self.anchors = self.place_latents(latents)
+        shard, blocks = self.shard, row_blocks(len(latents), BLOCK)
+        self.scales, self.centre = inverse_lengthscales, shard.mean(latents)
+        squares = torch.cat([self.weighted(latents[rows]).square().sum(1) for rows in blocks])
+        self.radius = shard.mean(squares).sqrt().clamp(min=1e-12)
+        own = self.anchors.zero_()[shard.own]
+        for rows in blocks:
+            own[rows] = self.place_latents(latents[rows])
+        shard.ranks.add_up(self.anchors)
 
     def connect(
         self, latents: Tensor, inverse_lengthscales: Tensor, features: Tensor, reconstruction: Tensor
@@ -101,24 +121,67 @@ class NeighbourGraph(Part):
             features: The rows, with missing cells filled, (N, D).
             reconstruction: The GP's mean at `latents`, (N, D).
         """
+        self.connect_rows(latents, inverse_lengthscales, lambda rows: (features[rows], reconstruction[rows]))
+
+    @torch.no_grad()
+    def connect_rows(self, latents: Tensor, inverse_lengthscales: Tensor, denoised: Denoised) -> None:
+        """As `connect`, with the features and their reconstruction made for a few rows at a time."""
         self.update_latents(latents, inverse_lengthscales)
+        shard, sample = self.shard, slice(None, None, -(-self.shard.total // SAMPLE))
+        self._weigh_rows(*denoised(sample), self.anchors[shard.own][sample])
+        placed = self.place_all(denoised, len(latents))
+        points, axes = [self.anchors[shard.own], placed], self.search_axes(placed)
+        if axes is not None:
+            points[1] = inner_products(placed, axes)
+
+        barred = shard.numbers(torch.arange(len(latents), device=latents.device))
+        lists = search.Shortlists(self.data_distances, self.neighbours, barred)
+        lists.clear()
+        if shard.is_whole and shard.total <= EXACT_LIMIT * (10 if latents.is_cuda else 1):
+            lists.offer_all(*[torch.cat(points, 1)] * 2)
+        else:
+            InvertedFile(points, shard).search(points, lists)
+        for first, others in shard.blocks(placed, -(-shard.total // shard.ranks.size)):
+            for rows in row_blocks(len(placed), BLOCK):
+                places = self.neighbours[rows] - first
+                held = (places >= 0) & (places < len(others))
+                found = distances_to(placed[rows], others, places * held)
+                self.data_distances[rows] = found.where(held, self.data_distances[rows])
+
+    def place_all(self, denoised: Denoised, count: int) -> Tensor:
+        """`place_rows` for `count` rows, (count, D + 1)."""
+        width = self.place_rows(*denoised(slice(1))).shape[1]
+        placed = self.anchors.new_empty(count, width)
+        for rows in row_blocks(count, max(256, BLOCK_CELLS // width)):
+            placed[rows] = self.place_rows(*denoised(rows))
+        return placed
+
+    def search_axes(self, placed: Tensor) -> Tensor | None:
+        """Fewer directions, (SEARCH_COLUMNS, D + 1), in which to search many wide rows; or None for all."""
+        if self.shard.total <= SAMPLE or placed.shape[1] <= SEARCH_COLUMNS:
+            return None
+        sample = self.shard.take(placed, self.shard.spaced(SAMPLE, placed.device))
+        sample -= sample.mean(0)
+        _, spreads, axes = torch.svd_lowrank(sample, SEARCH_COLUMNS, niter=1)
+        self.shard.ranks.broadcast(axes)
+        faithful = spreads.square().sum() > SEARCH_VARIANCE * sample.square().sum()
+        return axes.T if self.shard.total > EXACT_LIMIT or self.shard.ranks.any(bool(faithful))[0] else None
+
+    def _weigh_rows(self, features: Tensor, reconstruction: Tensor, anchors: Tensor) -> None:
+        """From a sample of the rows. Each rank has one of its own, and their estimates are averaged."""
         self.row_weight.fill_(self.data_weight)
         if self.denoise:
-            rows = slice(None, None, -(-len(features) // SAMPLE))
-            residual = features[rows] - reconstruction[rows]
-            left_out = (residual.square().sum() / features[rows].square().sum()).clamp(max=1)
-            structured = structured_share(residual, self.anchors[rows])
+            residual = features - reconstruction
+            left_out = self._pooled((residual.square().sum() / features.square().sum()).clamp(max=1))
+            structured = self._pooled(structured_share(residual, anchors))
             # A small residual does no harm as noise, and may be detail that the GP has yet to learn.
             self.residual_share = structured.maximum(1 - left_out / LARGE_RESIDUAL)
             # The more structure the latents leave out, the more weight the rows get.
             self.row_weight *= 1 + 2 * structured * left_out
-        self.row_radius = _radius(reconstruction.lerp(features, self.residual_share))
-        searched = placed = self.place_rows(features, reconstruction)
-        if len(searched) > search.EXACT_LIMIT and searched.shape[1] > SEARCH_COLUMNS:
-            sample = searched[:: len(searched) // search.EXACT_LIMIT]
-            searched = searched @ torch.svd_lowrank(sample, SEARCH_COLUMNS)[2]
-        self.neighbours = search.neighbours(torch.cat([self.anchors, searched], 1), self.neighbours.shape[1])
-        self.data_distances = distances_to(placed, placed, self.neighbours)
+        self.row_radius = self._pooled(_radius(reconstruction.lerp(features, self.residual_share)))
+
+    def _pooled(self, estimate: Tensor) -> Tensor:
+        return self.shard.ranks.add_up(estimate) / self.shard.ranks.size
 
     def weighted(self, x: Tensor) -> Tensor:
         """x / l, centred."""
@@ -131,27 +194,66 @@ class NeighbourGraph(Part):
         denoised = reconstruction.lerp(features, self.residual_share.to(features))
         return self._place(denoised, self.row_radius).mul_(self.row_weight.sqrt())
 
-    def distances(self, rows: slice = slice(None)) -> Tensor:
+    def distances(self, rows: slice | Tensor = slice(None)) -> Tensor:
         """Squared, from each posterior mean to its candidates, (N, k)."""
-        latent = distances_to(self.anchors[rows], self.anchors, self.neighbours[rows])
+        latent = distances_to(self.anchors[self.shard.own][rows], self.anchors, self.neighbours[rows])
         return latent.add_(self.data_distances[rows])
 
     def dimension(self) -> float:
         """The data's intrinsic dimension, estimated from those distances."""
         every = -(-len(self.anchors) // DIMENSION_SAMPLE)
-        return intrinsic_dimension(self.distances(slice(None, None, every)))
+        return self.pooled(intrinsic_dimension(self.distances(slice(None, None, every))))
 
-    def log_affinities(self, x: Tensor, rows: Tensor, perplexity_scale: float | Tensor = 1.0) -> Tensor:
+    def pooled(self, estimate: float) -> float:
+        """The mean of the estimates that the ranks have made from their own points."""
+        return float(self._pooled(self.radius.new_tensor(estimate, dtype=torch.float64)))
+
+    def log_affinities(
+        self,
+        x: Tensor,
+        rows: Tensor,
+        perplexity_scale: float | Tensor = 1.0,
+        local_scales: Tensor | None = None,
+    ) -> Tensor:
         """log p(j | i) for latents x of the given rows, (B, k). The candidates stay at their means."""
-        latent = distances_to(self.place_latents(x), self.anchors, self.neighbours[rows])
-        return log_affinities(latent + self.data_distances[rows], self._scaled_perplexity(perplexity_scale))
+        distances = (
+            distances_to(self.place_latents(x), self.anchors, self.neighbours[rows])
+            + self.data_distances[rows]
+        )
+        return log_affinities(
+            self._rescaled(distances, rows, local_scales), self._scaled_perplexity(perplexity_scale)
+        )
 
-    def affinities(self, perplexity_scale: float | Tensor = 1.0) -> Tensor:
+    def affinities(
+        self,
+        perplexity_scale: float | Tensor = 1.0,
+        rows: slice | Tensor = slice(None),
+        local_scales: Tensor | None = None,
+    ) -> Tensor:
         """p(j | i) at the posterior means, (N, k), with the perplexity multiplied by `perplexity_scale`."""
-        return affinities(self.distances(), self._scaled_perplexity(perplexity_scale))
+        distances = self._rescaled(self.distances(rows), rows, local_scales)
+        return affinities(distances, self._scaled_perplexity(perplexity_scale))
+
+    def local_scales(self) -> Tensor:
+        """(N,): each point's root mean square distance to its nearest few.
+
+        With the squared distance to each candidate divided by the candidate's scale, a point in a dense
+        region is no longer everyone's neighbour (Zelnik-Manor and Perona 2004).
+        """
+        count, blocks = (
+            min(SCALE_NEIGHBOURS, self.neighbours.shape[1]),
+            row_blocks(len(self.neighbours), BLOCK),
+        )
+        squares = torch.cat(
+            [self.distances(rows).topk(count, largest=False).values.mean(1) for rows in blocks]
+        )
+        return self.shard.whole(squares).clamp(min=1e-12).sqrt()
+
+    def _rescaled(self, distances: Tensor, rows: slice | Tensor, local_scales: Tensor | None) -> Tensor:
+        return distances if local_scales is None else distances / local_scales[self.neighbours[rows]]
 
     def _scaled_perplexity(self, perplexity_scale: float | Tensor) -> Tensor:
-        most = max(1.0, (len(self.neighbours) - 1) / 3)
+        most = max(1.0, (len(self.anchors) - 1) / 3)
         one = self.radius.new_ones((), dtype=torch.float64)
         return (one * perplexity_scale * self.perplexity).clamp(1.0, most)
 

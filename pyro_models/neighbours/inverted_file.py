@@ -1,53 +1,87 @@
-"""Approximate neighbours: each point is compared with the members of the few cells nearest to it.
+"""Approximate neighbours: each query is compared with the members of the few cells nearest to it.
 
 All queries of one cell are a single matrix product, which is several times as fast as a scan for each.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from pyro_models.runtime.compiled import loop, worth_compiling
+from pyro_models.neighbours.search import Shortlists, nearest
+from pyro_models.runtime.shards import Shard, row_blocks
 
 PROBES = 16
 SAMPLE_PER_CELL = 32
 LLOYD_STEPS = 6
 BLOCK = 2**21
+FEW_QUERIES, QUERIES = 2**13, 2**18
+"""Queries are searched for at most QUERIES at a time, which bounds the tables of their cells."""
 
-Nearest = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]]
-
-
-def approximate_neighbours(points: Tensor, k: int, nearest: Nearest) -> Tensor:
-    """(N, k), nearest first and each point among its own, for float32 points.
-
-    With about 2 sqrt(N) cells that takes N^1.5 distances. `nearest` is the exact search.
-    """
-    centres = _centres(points, round(2 * math.sqrt(len(points))), nearest)
-    probes = nearest(points, centres, min(PROBES, len(centres)))[1]
-    members, half_norms = _by_cell(probes[:, :1], len(centres)), points.square().sum(1) / 2
-    scores = points.new_full((len(points), k), torch.inf)
-    found = torch.full_like(scores, -1, dtype=torch.long)
-    # The nearest cells go first, after which few points of the others need to be inserted.
-    for queries_by_cell in (members, _by_cell(probes[:, 1:], len(centres))):
-        for own, queries in zip(members, queries_by_cell, strict=True):
-            candidates = points.index_select(0, own).T
-            for rows in queries.split(max(1, BLOCK // max(1, len(own)))):
-                block = torch.addmm(half_norms[own], points.index_select(0, rows), candidates, alpha=-1)
-                if worth_compiling(points, points.numel()):
-                    _keep_best(len(rows), block.numel(), block, rows, own, scores, found)
-                else:
-                    scores[rows], places = torch.cat([scores[rows], block], 1).topk(k, largest=False)
-                    found[rows] = torch.cat([found[rows], own.expand_as(block)], 1).gather(1, places)
-    if (short := (found < 0).any(1)).any():
-        found[short] = nearest(points[short], points, k)[1]
-    return found
+Columns = Sequence[Tensor]
+"""Tables whose rows, side by side, are the points."""
 
 
-def _centres(points: Tensor, count: int, nearest: Nearest) -> Tensor:
-    sample = points[torch.randperm(len(points), device=points.device)[: SAMPLE_PER_CELL * count]]
+class InvertedFile:
+    """The points of a `shard` in about 2 sqrt(N) cells. Searching for all of them takes N^1.5 distances."""
+
+    def __init__(self, points: Columns, shard: Shard) -> None:
+        self.points, self.shard = points, shard
+        count, device = round(2 * math.sqrt(shard.total)), points[0].device
+        sample = torch.randperm(shard.total, device=device)[: SAMPLE_PER_CELL * count]
+        self.centres = _centres(self._take(sample), count)
+        shard.ranks.broadcast(self.centres)
+        cells = shard.whole(self._cells_of(points, 1))
+        self.members = _by_cell(cells, count)
+
+    def search(self, queries: Columns, lists: Shortlists) -> None:
+        """Offer each query's list the members of its cells. Each rank brings its own queries."""
+        count = len(queries[0])
+        pieces = -(-(count if self.shard.is_whole else self.shard.total // self.shard.ranks.size) // QUERIES)
+        for places in torch.arange(count, device=self.centres.device).tensor_split(pieces):
+            piece = [columns[places[0] : places[-1] + 1] for columns in queries]
+            probes = self._cells_of(piece, min(PROBES, len(self.centres)))
+            # With many queries the nearest cells go first, after which few other points need inserting.
+            many = not self.shard.is_whole or count > FEW_QUERIES
+            for cells in (probes[:, :1], probes[:, 1:]) if many else (probes,):
+                for members, asking in zip(self.members, _by_cell(cells, len(self.centres)), strict=True):
+                    self._compare(queries, asking + places[0], members, lists)
+        self._complete(queries, lists)
+
+    def _compare(self, queries: Columns, asking: Tensor, members: Tensor, lists: Shortlists) -> None:
+        if not len(members) or (self.shard.is_whole and not len(asking)):
+            return
+        candidates = self._take(members)
+        half_norms = candidates.square().sum(1) / 2
+        for rows in asking.split(max(1, BLOCK // len(members))) if len(asking) else ():
+            # Not `inner_products`, since each cell has a shape of its own.
+            lists.offer(rows, members, _joined(queries, rows) @ candidates.T, half_norms)
+
+    def _complete(self, queries: Columns, lists: Shortlists) -> None:
+        """A query whose cells hold too few points is compared with all."""
+        (short,) = (lists.numbers[:, -1] < 0).nonzero(as_tuple=True)
+        if self.shard.ranks.any(bool(len(short)))[0]:
+            lists.clear(short)
+            for members in self.members:
+                self._compare(queries, short, members, lists)
+
+    def _take(self, numbers: Tensor) -> Tensor:
+        return torch.cat([self.shard.take(columns, numbers) for columns in self.points], 1).float()
+
+    def _cells_of(self, points: Columns, count: int) -> Tensor:
+        cells = points[0].new_empty(len(points[0]), count, dtype=torch.int32)
+        for rows in row_blocks(len(cells), 2**14):
+            block = torch.cat([columns[rows] for columns in points], 1).float()
+            cells[rows] = nearest(block, self.centres, count)[1]
+        return cells
+
+
+def _joined(points: Columns, rows: Tensor) -> Tensor:
+    return torch.cat([columns.index_select(0, rows) for columns in points], 1).float()
+
+
+def _centres(sample: Tensor, count: int) -> Tensor:
     centres = sample[:count]
     for _ in range(LLOYD_STEPS):
         cells = nearest(sample, centres, 1)[1][:, 0]
@@ -58,23 +92,5 @@ def _centres(points: Tensor, count: int, nearest: Nearest) -> Tensor:
 
 def _by_cell(cells: Tensor, count: int) -> tuple[Tensor, ...]:
     """For each cell, the rows of `cells` that name it."""
-    rows = cells.flatten().argsort(stable=True).div_(cells.shape[1], rounding_mode="floor")
+    rows = cells.flatten().argsort(stable=True).div_(max(1, cells.shape[1]), rounding_mode="floor")
     return rows.split(cells.flatten().bincount(minlength=count).tolist())  # type: ignore[no-any-return]
-
-
-@loop
-def _keep_best(start: int, stop: int, block: Any, rows: Any, columns: Any, scores: Any, found: Any) -> None:
-    """Insert the block's scores into each row's sorted list."""
-    last = scores.shape[1] - 1
-    for i in range(start, stop):
-        row = rows[i]
-        worst = scores[row, last]
-        for j in range(block.shape[1]):
-            score = block[i, j]
-            if score < worst:
-                place = last
-                while place > 0 and scores[row, place - 1] > score:
-                    scores[row, place], found[row, place] = scores[row, place - 1], found[row, place - 1]
-                    place -= 1
-                scores[row, place], found[row, place] = score, columns[j]
-                worst = scores[row, last]

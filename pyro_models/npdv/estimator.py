@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -74,8 +75,6 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
         n_clusters_: The number of clusters.
         cluster_names_: Each cluster's known label, or its name from `rename`, or None, (n_clusters_,).
         cluster_probabilities_: (N, n_clusters_).
-        latent_mean_: The mean of each row's q(x), (N, Q).
-        latent_std_: Its standard deviation, (N, Q).
         relevance_: Each latent's spread over its length scale, as a share of the largest, (Q,).
         n_active_dims_: The number of latents that ARD has kept.
         empty_: True for a row with only missing cells, or only zeros where the others have length 1, (N,).
@@ -169,7 +168,7 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
         for message in messages:
             warnings.warn(message, stacklevel=3)
         for number, (fitted, history) in enumerate(fits, 1):
-            verdict = convergence(fitted.program, self.schedule, history)
+            verdict = convergence(fitted.program, self.schedule, history, fitted.sample_size)
             if verdict.capped and not verdict.converged:
                 chain = f"Chain {number} of {len(fits)}. " * (len(fits) > 1)
                 warnings.warn(f"{chain}{verdict.warning()}", ConvergenceWarning, stacklevel=3)
@@ -363,6 +362,16 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
         """
         return self._probabilities(resolution)
 
+    @cached_property
+    def latent_mean_(self) -> Floats:
+        """The mean of each row's q(x), (N, Q)."""
+        return self.fitted_.by_row(self.fitted_.moments[0])
+
+    @cached_property
+    def latent_std_(self) -> Floats:
+        """Its standard deviation, (N, Q)."""
+        return self.fitted_.by_row(self.fitted_.moments[1].sqrt())
+
     @property
     def model_(self) -> NPDVModel:
         """The Pyro model that was trained: a callable of an optional `Batch`. `Predictive` draws its y."""
@@ -405,18 +414,15 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
         self.fitted_ = fitted = pool.chains[pool.lead]
         self.pool_, self.history_, self.chain_agreement_ = pool, history, pool.agreement
         self.point_index_ = fitted.point_of.copy()
-        self.convergence_ = convergence(fitted.program, self.schedule, history)
+        self.convergence_ = convergence(fitted.program, self.schedule, history, fitted.sample_size)
         self.embedding_ = fitted.by_row(self.model_.visualization.embedding)
         self._read_clusters()
-        self.latent_mean_, self.latent_std_ = (
-            fitted.by_row(fitted.moments[0]),
-            fitted.by_row(fitted.moments[1].sqrt()),
-        )
         self.relevance_, active = fitted.relevance()
         self.n_active_dims_ = int(active.sum())
         self.empty_ = fitted.empty_points[fitted.point_of]
         self.n_features_in_, self._n_features_out = len(fitted.encoding.offset), self.embedding_.shape[1]
-        self.__dict__.pop("feature_names_in_", None)
+        for stale in ("feature_names_in_", "latent_mean_", "latent_std_", "new_clusters_"):
+            self.__dict__.pop(stale, None)
         if feature_names is not None:
             self.feature_names_in_ = np.asarray(feature_names, dtype=object)
 

@@ -85,9 +85,12 @@ class NPDVGuide(nn.Module):
 
     @guides_simulation
     def forward(self, batch: Batch | None = None) -> None:
-        batch = batch or self.data
         self.prior.guide()
         self.clustering.guide_grouping()
+        self.points(batch or self.data)
+
+    def points(self, batch: Batch) -> None:
+        """The sites inside the plate."""
         with batch.plate():
             if isinstance(self.prior, MixturePrior):
                 self.clustering.guide(batch.rows)

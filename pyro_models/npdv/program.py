@@ -14,6 +14,7 @@ from pyro_models.clustering.assignments import Assignments
 from pyro_models.errors import InputError
 from pyro_models.guides import GaussianGuide, LatentGuide
 from pyro_models.guides.autoguide import as_guide
+from pyro_models.guides.gaussian import LR_MULTIPLIER
 from pyro_models.kernels import ARD, NNGPReLUKernel
 from pyro_models.kernels.relevance import scaled_kernels, start_lengthscales
 from pyro_models.likelihoods import GaussianLikelihood, SparseGP
@@ -22,7 +23,8 @@ from pyro_models.npdv.model import NPDVGuide, NPDVModel
 from pyro_models.npdv.part_checks import check_covariance, check_prior_and_guide
 from pyro_models.priors import DirichletProcess, Prior
 from pyro_models.runtime.distributed import Ranks
-from pyro_models.runtime.parts import Part, Start
+from pyro_models.runtime.parts import Batch, Part, Start
+from pyro_models.runtime.shards import Shard
 from pyro_models.runtime.storage import under
 from pyro_models.visualization import TSNE, NeighbourGraph, Visualization
 
@@ -35,6 +37,18 @@ CONTRACTS: dict[str, type[nn.Module]] = {
     "graph": NeighbourGraph,
     "clustering": Assignments,
 }
+
+VARIANCE_SAMPLE = 2**15
+ROW_TABLES = (
+    "guide.loc",
+    "guide.raw_scale",
+    "graph.neighbours",
+    "graph.data_distances",
+    "clustering.components",
+    "clustering.logits",
+    "clustering.shares",
+)
+"""The tensors of which, in a sharded fit, each rank holds only its own rows."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +92,7 @@ class Program(nn.Module):
         kernel = parts.kernel or ARD(NNGPReLUKernel)
         kernel = kernel(len(start.spreads)) if isinstance(kernel, ARD) else kernel
         check_covariance(kernel.to(start.latents), start.latents)
-        self.data = start.batch()
+        self.data, self.is_large = start.batch(), start.shard is not None
         self.model = model = NPDVModel(
             self.data,
             for_any_precision(kernel, start.latents),
@@ -113,13 +127,58 @@ class Program(nn.Module):
 
     @torch.no_grad()
     def moments(self) -> Moments:
+        if self.is_large and isinstance(table := self.guide.latents, GaussianGuide):
+            return Moments(table.loc.detach(), (2 * LR_MULTIPLIER * table.raw_scale).exp_())
         return Moments(*self.guide.latents.moments(self.data))
+
+    @torch.no_grad()
+    def lean_moments(self) -> Moments:
+        """As `moments`, but in a large fit each latent has its mean variance, so no table is made."""
+        if not (self.is_large and isinstance(table := self.guide.latents, GaussianGuide)):
+            return self.moments()
+        shard = self.model.graph.shard
+        raw_scale = shard.take(table.raw_scale, shard.spaced(VARIANCE_SAMPLE, table.loc.device))
+        return Moments(table.loc.detach(), (2 * LR_MULTIPLIER * raw_scale).exp().mean(0).expand_as(table.loc))
+
+    @torch.no_grad()
+    def denoised(self, mean: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
+        """These rows' features with any gaps filled, and the GP's reconstruction of them from `mean`."""
+        return self.model.likelihood.denoised(self.model.kernel, mean[rows], self.data.take(rows))
 
     def synchronise(self, ranks: Ranks) -> None:
         """Give all ranks rank 0's tensors. They drift apart, as threads and GPUs sum in no fixed order."""
         if ranks.size > 1:
-            ranks.broadcast(*self.tensors().values())
+            own = self.own_rows()
+            ranks.broadcast(*(tensor for name, tensor in self.tensors().items() if name not in own))
             self.model.clustering.restored()
+
+    def own_rows(self) -> dict[str, Tensor]:
+        """The `tensors` that differ between the ranks. Unless the fit is sharded there are none."""
+        return {} if self.model.graph.shard.is_whole else {name: self.tensors()[name] for name in ROW_TABLES}
+
+    def on(self, data: Batch, latents: LatentGuide) -> "Program":
+        """The same model, not a copy, with a guide for other rows."""
+        other = copy.copy(self)
+        other._modules = dict(self._modules)
+        other.data, other.guide = data, NPDVGuide(data, self.model.prior, self.model.clustering, latents)
+        return other
+
+    def gather(self) -> None:
+        """End a sharded fit: every rank gets the whole of each table, as `Shard.stored` gives it."""
+        shard, data = self.model.graph.shard, self.data
+        if shard.is_whole:
+            return
+        for role, name in (key.split(".") for key in ROW_TABLES):
+            table = getattr(self.parts()[role], name)
+            whole = shard.stored(table)
+            setattr(
+                self.parts()[role], name, nn.Parameter(whole) if isinstance(table, nn.Parameter) else whole
+            )
+        assert data.y is not None
+        features, rows = shard.stored(data.features), torch.arange(shard.total, device=data.rows.device)
+        y = features if data.y is data.features else shard.stored(data.y)
+        self.data = self.model.data = self.guide.data = Batch(rows, shard.total, features, y)
+        self.model.graph.shard = Shard(shard.total)
 
     def tensors(self) -> dict[str, Tensor]:
         return {f"{name}.{k}": v for name, part in self.parts().items() for k, v in part.state_dict().items()}

@@ -11,8 +11,10 @@ from scipy import sparse
 from torch import Tensor
 
 from pyro_models.priors.components import Statistics, powers
+from pyro_models.runtime.distributed import Ranks
+from pyro_models.runtime.parts import ALONE
 
-ROWS = 30_000
+ROWS = 8192
 NEGLIGIBLE = 1e-3
 Unions = NDArray[np.bool_]
 """(M, K'): the components that each of M unions is made of."""
@@ -26,11 +28,13 @@ class Members:
         weights: The responsibilities of the first K' components, as a SciPy matrix, (N, K').
         mean: The mean of q(x), (N, Q).
         variance: Its variance, (N, Q), or (Q,) if all points have the same.
+        ranks: The processes that hold the other points, which only `statistics` counts.
     """
 
     weights: Any
     mean: Tensor
     variance: Tensor
+    ranks: Ranks = ALONE
 
     @property
     def count(self) -> int:
@@ -44,12 +48,12 @@ class Members:
         )
         for rows in (slice(first, first + ROWS) for first in range(0, len(self.mean), ROWS)):
             sums[: self.count] += self.weights[rows].T @ powers(self.mean[rows], variance[rows]).cpu().numpy()
-        return Statistics.split(torch.from_numpy(sums).to(self.mean.device))
+        return Statistics.split(self.ranks.add_up(torch.from_numpy(sums).to(self.mean.device)))
 
     def pruned(self) -> "Members":
         """Without negligible responsibilities. Each point keeps its total."""
         totals = self.weights.sum(1)
-        kept = self.weights.multiply(self.weights >= NEGLIGIBLE)
+        kept = self.weights.multiply(self.weights.copy() >= NEGLIGIBLE)  # Comparing sorts in place.
         return replace(self, weights=sparse.diags_array(totals / kept.sum(1).clip(min=1e-300)) @ kept)
 
     def pooled(self, unions: Unions) -> "Members":

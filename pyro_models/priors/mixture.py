@@ -113,7 +113,7 @@ class MixturePrior(Prior):
         self.register_buffer("counts", zeros[:, 0].clone())
         self.register_buffer("sums", zeros.clone())
         self.register_buffer("squares", zeros.clone())
-        self.counts[0] = self.squares[0] = len(start.latents)
+        self.counts[0] = self.squares[0] = start.total
         if self.given_components:
             self.given_components.setup(start)
 

@@ -1,6 +1,7 @@
 """Compiled inner loops for large float32 tensors on a CPU. Each has a fallback in plain PyTorch."""
 
 import ctypes
+import threading
 import warnings
 from collections.abc import Callable
 from functools import cache, partial, wraps
@@ -13,8 +14,9 @@ from torch import Tensor
 LEAST_WORK = 2**16
 """Elements below which a loop would not repay importing and compiling it."""
 WORK_PER_THREAD = 2**16
-_TASK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_TASK = ctypes.CFUNCTYPE(None)
 _uncompiled: list[Callable[..., Any]] = []
+_registering, _pool = threading.Lock(), threading.Lock()
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,7 +38,7 @@ def loop(body: Callable[..., None]) -> Callable[..., None]:
         arrays = [a.detach().contiguous().numpy() if isinstance(a, Tensor) else a for a in arguments]
         parts = max(1, min(torch.get_num_threads(), work // WORK_PER_THREAD))
         bounds = [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
-        _on_threads([partial(machine_code, *span, *arrays) for span in bounds])
+        on_threads([partial(machine_code, *span, *arrays) for span in bounds])
 
     return run
 
@@ -64,16 +66,17 @@ def _has_numba() -> bool:
 
 
 @cache
-def _compiled(body: Callable[..., None]) -> Any:
+def _compiled(body: Callable[..., None], *, parallel: bool = False) -> Any:
     import numba
 
-    while _uncompiled:
-        numba.extending.register_jitable(_uncompiled.pop())
+    with _registering:
+        while _uncompiled:
+            numba.extending.register_jitable(_uncompiled.pop())
     # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
-    plain = numba.njit(**options)(body)
+    plain = numba.njit(parallel=parallel, **options)(body)
     try:
-        machine_code = numba.njit(cache=True, **options)(body)
+        machine_code = numba.njit(cache=True, parallel=parallel, **options)(body)
     except RuntimeError:  # No folder can be written.
         return plain
 
@@ -92,33 +95,50 @@ def _compiled(body: Callable[..., None]) -> Any:
     return call
 
 
-def _on_threads(tasks: list[Callable[[], None]]) -> None:
-    """Run the tasks on PyTorch's own OpenMP threads, or in turn if those cannot be reached.
+def on_threads(tasks: list[Callable[[], None]]) -> None:
+    """Run the tasks on as many of numba's threads as PyTorch uses. A task must release the GIL to gain by it.
 
-    Those threads spin for a while after every operation, so any others would have to fight them for cores.
+    On Linux those are PyTorch's own OpenMP threads. Any others would have to fight them for cores, since they
+    spin for a while after every operation.
     """
     waiting, errors = iter(tasks), []
 
-    def work(_: object = None) -> None:
+    def work() -> None:
         try:
             for task in waiting:
                 task()
         except BaseException as error:  # It cannot pass through C.
             errors.append(error)
 
-    if len(tasks) > 1 and (parallel := _openmp_parallel()):
-        parallel(_TASK(work), None, torch.get_num_threads(), 0)
+    threads = min(len(tasks), torch.get_num_threads())
+    # Numba's fallback pool aborts the process if it is entered twice.
+    if threads > 1 and _has_numba() and _pool.acquire(blocking=False):
+        try:
+            _in_parallel()(_TASK(work), torch.get_num_threads())
+        finally:
+            _pool.release()
     work()
     if errors:
         raise errors[0]
 
 
 @cache
-def _openmp_parallel() -> Any:
-    """`GOMP_parallel(function, data, threads, flags)` in the OpenMP runtime that PyTorch loaded."""
-    try:
-        parallel = ctypes.CDLL(torch._C.__file__).GOMP_parallel
-    except (AttributeError, OSError):
-        return None
-    parallel.argtypes, parallel.restype = [_TASK, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint], None
-    return parallel
+def _in_parallel() -> Callable[[Any, int], None]:
+    import numba
+
+    def on_each(task: Any, threads: int) -> None:
+        for _ in numba.prange(threads):
+            task()
+
+    call = _compiled(on_each, parallel=True)
+
+    def run(task: Any, threads: int) -> None:
+        before = numba.get_num_threads()
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        call(task, threads)
+        numba.set_num_threads(before)
+
+    threads = torch.get_num_threads()
+    numba.get_num_threads()  # Starting numba's pool sets OpenMP's number of threads, and so PyTorch's.
+    torch.set_num_threads(threads)
+    return run

@@ -93,6 +93,12 @@ class Ranks:
         pieces = flat.split([tensor.numel() for tensor in tensors])
         return tuple(piece.view(t.shape).to(t.dtype) for piece, t in zip(pieces, tensors, strict=True))
 
+    def add_up(self, tensor: Tensor) -> Tensor:
+        """As `sum`, in place, for one contiguous tensor that may be large."""
+        if self.size > 1:
+            distributed.all_reduce(tensor)
+        return tensor
+
     def any(self, *flags: bool) -> tuple[bool, ...]:
         """Each flag, true if it is on any rank: so all stop or save at the same step. Waits for all ranks."""
         if self.size == 1:

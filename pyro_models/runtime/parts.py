@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding
 
 from pyro_models.runtime.distributed import Ranks
+from pyro_models.runtime.shards import Shard
 
 ALONE = Ranks()
 
@@ -29,8 +30,9 @@ class Start:
         memberships: Each pair of a point and a group that holds a copy of it, (2, M).
         known_labels: Each point's class, from 0, or -1 where it is unknown, (N,).
         covariates: The nuisance variables as centred columns, one for each category, (N, C).
+        shard: In a large fit with the built-in parts, which of all the points these N are.
 
-    The last four are None unless `fit` was given them.
+    `groups`, `memberships`, `known_labels` and `covariates` are None unless `fit` was given them.
     """
 
     features: Tensor
@@ -44,11 +46,21 @@ class Start:
     memberships: Tensor | None = None
     known_labels: Tensor | None = None
     covariates: Tensor | None = None
+    shard: Shard | None = None
+
+    @property
+    def total(self) -> int:
+        """The number of points in all processes."""
+        return self.shard.total if self.shard else len(self.latents)
 
     def batch(self) -> "Batch":
         """All the rows."""
-        rows = torch.arange(len(self.y), device=self.y.device)
-        return Batch(rows, len(self.y), self.features, self.y, groups=self.groups, covariates=self.covariates)
+        rows, ranks = (
+            torch.arange(len(self.y), device=self.y.device),
+            self.shard.ranks if self.shard else ALONE,
+        )
+        side = {"groups": self.groups, "covariates": self.covariates}
+        return Batch(rows, self.total, self.features, self.y, ranks=ranks, **side)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Visualization(Part):
         self.weight = weight
 
     def setup(self, start: Start) -> None:
-        self.embedding = nn.Parameter(start.latents.new_zeros(len(start.latents), start.n_components))
+        self.embedding = nn.Parameter(start.latents.new_zeros(start.total, start.n_components))
 
     def point_loss(self, x: Tensor, rows: Tensor, graph: NeighbourGraph) -> Tensor:
         """Each row's part of R.
@@ -93,6 +93,9 @@ class Visualization(Part):
 
     def improve(self, step: int) -> None:
         """Move V. `step` counts from 0, and goes on past `steps` while X and V are trained together."""
+
+    def rest(self) -> None:
+        """Free whatever only `improve` needs. It is called once in a fit, after the last step."""
 
     def place(self, x: Tensor, neighbours: Tensor, affinities: Tensor, graph: NeighbourGraph) -> Tensor:
         """Map positions for new latents, given each one's neighbours among the fitted points.

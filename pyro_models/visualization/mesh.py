@@ -44,17 +44,17 @@ class PlaneStencil:
     """`Stencil` in two dimensions, compiled. Finding a point's weights twice is quicker than storing them."""
 
     def __init__(self, cells: Tensor, nodes: int) -> None:
-        self.cells, self.nodes = cells, nodes
+        self.cells, self.nodes = cells.T.contiguous(), nodes
 
     def spread(self) -> Tensor:
         charge = self.cells.new_zeros(self.nodes, self.nodes)
-        _plane_spread(len(self.cells), 0, self.cells, charge)  # Points share nodes: one thread.
+        _plane_spread(self.cells.shape[1], 0, self.cells, charge)  # Points share nodes: one thread.
         return charge
 
     def read(self, potential: Tensor) -> Tensor:
-        fields = potential.new_empty(len(self.cells), 3)
-        _plane_read(len(fields), 16 * len(fields), self.cells, potential, fields)
-        return fields
+        fields = potential.new_empty(3, count := self.cells.shape[1])
+        _plane_read(count, 16 * count, self.cells, potential, fields)
+        return fields.T
 
 
 def stencil(cells: Tensor, nodes: int) -> Stencil | PlaneStencil:
@@ -89,7 +89,7 @@ def _spline(cell: Any, last: int) -> Any:
 def _plane_spread(start: int, stop: int, cells: Any, charge: Any) -> None:
     last = len(charge) - 4
     for n in range(start, stop):
-        (row, down, _), (column, across, _) = _spline(cells[n, 0], last), _spline(cells[n, 1], last)
+        (row, down, _), (column, across, _) = _spline(cells[0, n], last), _spline(cells[1, n], last)
         for i in range(4):
             for j in range(4):
                 charge[row + i, column + j] += down[i] * across[j]
@@ -99,8 +99,8 @@ def _plane_spread(start: int, stop: int, cells: Any, charge: Any) -> None:
 def _plane_read(start: int, stop: int, cells: Any, potential: Any, fields: Any) -> None:
     last = len(potential) - 4
     for n in range(start, stop):
-        row, row_weights, row_slopes = _spline(cells[n, 0], last)
-        column, weights, slopes = _spline(cells[n, 1], last)
+        row, row_weights, row_slopes = _spline(cells[0, n], last)
+        column, weights, slopes = _spline(cells[1, n], last)
         value = down = across = np.float32(0)
         for i in range(4):
             level = slope = np.float32(0)
@@ -110,4 +110,4 @@ def _plane_read(start: int, stop: int, cells: Any, potential: Any, fields: Any) 
             value += row_weights[i] * level
             down += row_slopes[i] * level
             across += row_weights[i] * slope
-        fields[n, 0], fields[n, 1], fields[n, 2] = value, down, across
+        fields[0, n], fields[1, n], fields[2, n] = value, down, across

@@ -15,9 +15,10 @@ from torch import Tensor
 
 from pyro_models.neighbours.near_pairs import pairs_within
 from pyro_models.runtime.compiled import loop, worth_compiling
+from pyro_models.runtime.shards import Shard
 from pyro_models.visualization.mesh import stencil
 
-EXACT_LIMIT = {1: 600, 2: 600, 3: 2000}
+EXACT_LIMIT = {1: 600, 2: 2000, 3: 2000}
 MAX_NODES = {1: 2**16, 2: 1024, 3: 48}
 NODES_PER_POINT = 16
 """With many points the mesh may outgrow MAX_NODES, which keeps the near pairs in proportion to N."""
@@ -32,24 +33,26 @@ def log_normaliser(points: Tensor) -> Tensor:
     return value
 
 
-def normaliser(points: Tensor) -> tuple[Tensor, Tensor]:
-    """Z, and dZ / dV of shape (N, dims)."""
-    dims = points.shape[1]
+def normaliser(points: Tensor, shard: Shard | None = None) -> tuple[Tensor, Tensor]:
+    """Z, and dZ / dV of shape (N, dims), or the `shard`'s rows of that."""
+    dims, shard = points.shape[1], shard or Shard(len(points))
     if len(points) <= EXACT_LIMIT[dims]:
-        return _exact(points)
+        total, gradient = _exact(points)
+        return total, gradient[shard.own]
     most = max(MAX_NODES[dims], 16 * math.ceil((NODES_PER_POINT * len(points)) ** (1 / dims) / 16))
-    corner = points.amin(0)
-    extent = float((points - corner).max())
+    axes = points.T.contiguous()
+    corner, opposite = axes.amin(1, keepdim=True), axes.amax(1, keepdim=True)
+    extent = float((opposite - corner).max())
     # Spacings and sizes come from short lists, so that the kernel's transform can be reused.
     fine = SPACING / 2 ** min(6, max(0, math.floor(math.log2(32 / max(extent, 1e-6)))))
     coarse = 1.1 ** math.ceil(math.log(max(extent, 1e-6) / (most - 4), 1.1))
     spacing = max(fine, coarse)
     radius = NEAR * spacing if spacing > SPACING else 0.0
     nodes = min(next_fast_len(8 * math.ceil((extent / spacing + 4) / 8), real=True), most)
-    total, gradient = _on_mesh((points - corner) / spacing, nodes, spacing, radius)
+    total, gradient = _on_mesh((axes[:, shard.own] - corner).div_(spacing).T, nodes, spacing, radius, shard)
     if radius:
         near_total, near_gradient = _near_pairs(points, radius)
-        return total + near_total, gradient + near_gradient
+        return total + near_total, gradient + near_gradient[shard.own]
     return total, gradient
 
 
@@ -88,15 +91,16 @@ def _plane_pairs(start: int, stop: int, x: Any, y: Any, sums: Any) -> None:
         sums[i, 0], sums[i, 1], sums[i, 2] = total, across, down
 
 
-def _on_mesh(cells: Tensor, nodes: int, spacing: float, radius: float) -> tuple[Tensor, Tensor]:
-    """`cells` are positions in units of the spacing."""
-    count, dims = cells.shape
+def _on_mesh(cells: Tensor, nodes: int, spacing: float, radius: float, shard: Shard) -> tuple[Tensor, Tensor]:
+    """`cells` are the positions of the shard's points, in units of the spacing."""
+    dims = cells.shape[1]
     points, padded = stencil(cells, nodes), [2 * nodes] * dims
-    spectrum = torch.fft.rfftn(points.spread(), padded)
+    spectrum = torch.fft.rfftn(shard.ranks.add_up(points.spread()), padded)
     spectrum *= _kernel_spectrum(nodes, dims, spacing, radius, cells.device, cells.dtype)
     fields = points.read(torch.fft.irfftn(spectrum, padded)[(slice(nodes),) * dims])
     own = _softened(cells.new_zeros(()), radius)[0]
-    return (fields[:, 0].sum() - count * own).clamp(min=1e-3), 2 / spacing * fields[:, 1:]
+    total = shard.ranks.add_up(fields[:, 0].sum()) - shard.total * own
+    return total.clamp(min=1e-3), 2 / spacing * fields[:, 1:]
 
 
 @lru_cache(maxsize=4)

@@ -34,11 +34,8 @@ def concluded(model, prior=None, clustering=None):
     program = model.model_
     for part, settings in ((program.prior, prior), (program.clustering, clustering)):
         vars(part).update(settings or {})
-    embedding = program.visualization.embedding.detach()
     torch.manual_seed(0)
-    program.clustering.conclude(
-        cluster_evidence(program, model.fitted_.moments, program.graph, embedding, Ranks())
-    )
+    program.clustering.conclude(cluster_evidence(model.fitted_.program, Ranks()))
     return model
 
 

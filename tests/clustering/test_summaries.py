@@ -47,3 +47,13 @@ def test_the_central_partition_has_the_least_binder_loss_of_all():
     merges = summaries.cluster_tree(draws, central, sizes, np.ones((5, 5)))
     assert adjusted_rand_score(trees.cut_into(merges, 3), central) == 1
     np.testing.assert_allclose(summaries.split_probabilities(draws, merges, sizes), [0.1, 0.2, 0.7, 1.0])
+
+
+def test_pairs_and_standing_are_counted_over_the_draws():
+    draws = np.array([[0, 0, 1, 1], [0, 0, 0, 0], [0, 1, 2, 2], [5, 5, 7, 3]])
+    held = np.array([[6.0, 4, 0, 0], [0, 0, 19, 1]])
+    within = [(3 + 0.36 + 0.16) / 4, (3 + 0.95**2 + 0.05**2) / 4]
+    np.testing.assert_allclose(
+        summaries.pair_probabilities(draws, held), [[within[0], 0.25], [0.25, within[1]]]
+    )
+    np.testing.assert_allclose(summaries.standing_probabilities(draws, held), [0.5, 0.75])

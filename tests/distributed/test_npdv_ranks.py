@@ -64,10 +64,8 @@ def gradients():
             plan = TrainingPlan(program, replace(SCHEDULE, warm_up=0), 0, ranks)
             plan.advance()  # With no warm-up, the first action finds the neighbours.
             program.model.clustering.assign(torch.tensor(CLASSES))
-            model, weights = program.model, program.model.clustering.responsibilities()
-            evidence = cluster_evidence(
-                model, program.moments(), model.graph, model.visualization.embedding.detach(), ranks
-            )
+            weights = program.model.clustering.responsibilities()
+            evidence = cluster_evidence(program, ranks)
             statistics = evidence.statistics(weights)
             whole = Statistics.of(weights, evidence.mean, evidence.variance)
             torch.testing.assert_close(vars(statistics), vars(whole))

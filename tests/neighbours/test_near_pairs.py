@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from pyro_models.neighbours import near_pairs, search
-from pyro_models.neighbours.inverted_file import approximate_neighbours
+from pyro_models.neighbours.inverted_file import InvertedFile
+from pyro_models.runtime.shards import Shard
 
 
 def as_set(pairs):
@@ -26,6 +27,9 @@ def test_near_pairs_and_the_inverted_file_on_cuda(cuda):
     assert as_set(near_pairs.pairs_within(points.to(cuda), 0.2)) == as_set(
         near_pairs.pairs_within(points, 0.2)
     )
-    found = approximate_neighbours(points.float().to(cuda), 10, search.nearest)
+    on_gpu = points.float().to(cuda)
+    lists = search.Shortlists.empty(on_gpu, 10)
+    InvertedFile([on_gpu], Shard(len(points))).search([on_gpu], lists)
+    found = lists.numbers
     assert found.is_cuda
     assert (found.cpu() == search.nearest(points, points, 10)[1]).float().mean() > 0.95

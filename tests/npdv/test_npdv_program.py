@@ -92,10 +92,8 @@ def test_the_map_factor_moves_the_latents_in_a_fit(fitted):
 def test_an_update_of_neighbour_agreement_maximises_the_objective_given_the_rest():
     """Up to a constant for each point, its terms are equal for every z: the mark of the optimal q(z)."""
     program = NPDV(clustering=NeighbourAgreement(), device="cpu", **QUICK).fit(Y).fitted_.program
-    model, clustering = program.model, program.model.clustering
-    evidence = cluster_evidence(
-        model, program.moments(), model.graph, model.visualization.embedding.detach(), Ranks()
-    )
+    clustering = program.model.clustering
+    evidence = cluster_evidence(program, Ranks())
     clustering.update(evidence)
     z = torch.arange(clustering.logits.shape[1])[:, None].expand(-1, 120)
     sites = poutine.trace(clustering).get_trace(z, torch.arange(120)).nodes

@@ -12,7 +12,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import BayesianGaussianMixture
 from sklearn.neighbors import kneighbors_graph
 
-from pyro_models.clustering.components import EXACT, Points, fit_components
+from pyro_models.clustering.components import Points, fit_components
+from pyro_models.clustering.responsibilities import EXACT
 from pyro_models.contracts import ContractError, check_part
 from pyro_models.errors import InputError
 from pyro_models.npdv import NPDV, Schedule

@@ -103,9 +103,9 @@ def test_matrix_factorization_reaches_the_best_rank_two_error():
 def test_near_pairs_in_three_dimensions_grow_in_proportion_to_the_points(monkeypatch):
     radii = []
     monkeypatch.setattr(
-        repulsion, "_on_mesh", lambda _, nodes, spacing, radius: (radii.append(radius) or 0, 0)
+        repulsion, "_on_mesh", lambda _, nodes, spacing, radius, shard: (radii.append(radius) or 0, 0)
     )
-    monkeypatch.setattr(repulsion, "_near_pairs", lambda *_: (0, 0))
+    monkeypatch.setattr(repulsion, "_near_pairs", lambda points, _: (0, torch.zeros_like(points)))
     for count in (6000, 48_000):
         repulsion.normaliser(100 * torch.rand(count, 3))
     assert 48_000 * radii[1] ** 3 < 1.5 * 6000 * radii[0] ** 3

@@ -12,9 +12,10 @@ from scipy.special import xlogy
 from torch import Tensor, nn
 
 from pyro_models.clustering.assignments import NEGLIGIBLE_LOGIT, normalised
-from pyro_models.clustering.components import (
+from pyro_models.clustering.components import Points
+from pyro_models.clustering.responsibilities import (
     Coarsening,
-    Points,
+    Neighbours,
     Responsibilities,
     as_matrix,
     responsibilities,
@@ -236,8 +237,9 @@ def _split_contested(
     weights = first = as_matrix(*found[:2], used + len(births))
     for _ in range(BIRTH_SWEEPS):
         prior.fit(points.members(weights + 1e-9 * first))  # No component may be left with no weight at all.
-        shares = points.affinities @ weights
-        found = responsibilities(prior, points.mean, points.smoothing, coarsening, shares)
+        found = responsibilities(
+            prior, points.mean, points.smoothing, coarsening, Neighbours(points.affinities, weights)
+        )
         _pin(found, rows[kept], targets[kept])
         weights = as_matrix(*found[:2], first.shape[1])
     return found

@@ -12,11 +12,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pyro_models.data.readers.tables.cells import is_missing
 from pyro_models.errors import InputError
 from pyro_models.npdv.inputs.encoding import Floats
 
 PERIODS, MOST_PERIODS = ("D", "W", "M", "Q", "Y"), 36
 MOST_NUMBERS, DECILES = 24, 10
+LARGEST_NUMBER = 2.0**53
+"""Longer numbers are ids, which a float would confuse."""
 MAX_CELLS = 2**26
 """Draws times values times clusters."""
 ISO_DATE = r"\d{4}-\d\d(-\d\d([T ].*)?)?"
@@ -36,7 +39,7 @@ def breakdown(
     """The table of `NPDV.clusters_by`, without the names. `draws` are `n_draws` of the rows' clusters."""
     if np.ndim(values) != 1 or len(values) != len(probabilities):
         raise InputError(f"values must be one for each of the {len(probabilities):,} fitted rows")
-    codes, found = pd.factorize(_binned(pd.Series(list(values)), period)[~empty], sort=True)
+    codes, found = pd.factorize(binned(pd.Series(list(values)), period)[~empty], sort=True)
     names = [*found, None] if (codes < 0).any() else list(found)
     codes, chances = codes % len(names), probabilities[~empty]
     count, clusters = len(names), chances.shape[1]
@@ -62,12 +65,20 @@ def breakdown(
     return pd.DataFrame(table)
 
 
-def _binned(values: pd.Series, period: str | None) -> pd.Series:
+def binned(values: pd.Series, period: str | None) -> pd.Series:
     """Text counts as numbers or dates if all of it is, but only dates that begin with the year are sure."""
     if period not in (None, *PERIODS):
         raise InputError(f"period must be one of {', '.join(PERIODS)}, not {period!r}")
     values = values.mask(values.astype(object) == "")
-    given, numbers = values.dropna(), pd.to_numeric(values.astype(str), errors="coerce")
+    numbers = pd.to_numeric(values.astype(str), errors="coerce")
+    numbers = numbers.where(numbers.abs() < LARGEST_NUMBER)
+    marks = values.astype(str).map(
+        lambda text: is_missing(str(text)) or str(text).lstrip("+-").lower() == "inf"
+    )
+    # Among names, "NA" may be one. Among numbers or dates it is a gap.
+    if (marks | numbers.notna() | values.astype(str).str.fullmatch(ISO_DATE) | values.isna()).all():
+        values = values.mask(marks)
+    given = values.dropna()
     if len(given) and given.astype(str).str.fullmatch(ISO_DATE).all():
         days = pd.to_datetime(
             values.astype(str).str[:10].mask(values.isna()), format="ISO8601", errors="coerce"
@@ -83,5 +94,8 @@ def _binned(values: pd.Series, period: str | None) -> pd.Series:
             warnings.warn("day and month may be in either order, so these dates count as names", stacklevel=4)
         return values.astype(str).mask(values.isna())
     if numbers.nunique() > MOST_NUMBERS:
-        return pd.qcut(numbers, DECILES, duplicates="drop")
+        edges = numbers.quantile(np.linspace(0, 1, DECILES + 1)).to_numpy()
+        if edges[0] < edges[1]:
+            return pd.qcut(numbers, DECILES, duplicates="drop")
+        return pd.cut(numbers, [-np.inf, *np.unique(edges)])  # The least value is common, and stands alone.
     return numbers.convert_dtypes()

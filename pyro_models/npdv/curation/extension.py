@@ -33,6 +33,7 @@ from pyro_models.npdv.posterior.pool import Pool
 from pyro_models.npdv.program import Program
 from pyro_models.runtime.parts import ALONE, Start
 from pyro_models.runtime.seeding import seeded, step_seed
+from pyro_models.runtime.shards import Shard
 from pyro_models.runtime.training.loop import train
 
 ANCHORED, FEWEST_ANCHORS = 0.25, 5
@@ -115,9 +116,8 @@ def _trained(
     truncation = replace(settings, parts=parts).truncation(len(y), side.classes)
     spreads, dimensions = model.graph.scales, model.visualization.embedding.shape[1]
     with seeded(settings.seed, device):
-        start = Start(
-            features, y, latents, spreads, dimensions, truncation, **side.by_point(point_of, device)
-        )
+        given, shard = side.by_point(point_of, device), Shard(len(y)) if old.sample_size else None
+        start = Start(features, y, latents, spreads, dimensions, truncation, **given, shard=shard)
         program = Program(parts, start)
     for role in ("kernel", "likelihood", "guide", "visualization"):
         _inherit(program.parts()[role], old.program.parts()[role], latents, nearest)

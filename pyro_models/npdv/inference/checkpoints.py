@@ -18,7 +18,8 @@ from pyro_models.runtime.training.resuming import check_resumable
 
 SECONDS_BETWEEN_CHECKPOINTS = 120
 SLOW_SAVE_SECONDS = 2.0
-_KIND = "NPDV checkpoint"
+_KIND, _SHARD_KIND = "NPDV checkpoint", "shard of an NPDV checkpoint"
+_SHARDS = "rank-[0-9]*-step-[0-9]*"
 
 
 def has_first_defaults(folder: str | os.PathLike[str]) -> bool:
@@ -42,6 +43,7 @@ class Checkpoint:
             "data": hashlib.sha256(data_checksum).hexdigest()[:16],
             "seed": plan.seed,
             "use of torchrun": plan.ranks.size > 1,
+            **({"number of processes": plan.ranks.size} if plan.program.own_rows() else {}),
             "schedule": plan.schedule.settings(),
             "n_components": model.visualization.embedding.shape[1],
             "max_clusters": len(model.clustering.cluster_of),
@@ -63,29 +65,47 @@ class Checkpoint:
         if not resume:
             raise InputError(f"{self.folder} holds an unfinished fit; resume it (--resume) or delete it")
         check_resumable(self.folder, config["settings"], self.settings)
+        if self.plan.program.own_rows():
+            tensors |= load_folder(self._own_folder(config["done"]), _SHARD_KIND)[1]
         self.plan.program.restore(under("program.", tensors))
+        if self.plan.sample:
+            self.plan.sample.latents.load_state_dict(under("sample.", tensors))
         restore_optimisers([self.plan.svi.optimiser], tensors)
         del tensors  # Free them before the map's edges are rebuilt: they can be gigabytes.
         self.plan.svi.history = config["history"]
         self.plan.start_at(config["done"])
 
     def save(self) -> None:
-        plan = self.plan
+        """In a sharded fit each rank first writes its own rows. Older ones go when the save is whole."""
+        plan, own = self.plan, self.plan.program.own_rows()
         plan.svi.read_terms()
+        if own:
+            save_folder(self._own_folder(plan.done), _SHARD_KIND, {}, prefixed("program.", own))
+            plan.ranks.any(False)
         if not plan.ranks.writes:
             return
-        tensors = prefixed("program.", plan.program.tensors()) | optimiser_tensors([plan.svi.optimiser])
+        shared = {name: tensor for name, tensor in plan.program.tensors().items() if name not in own}
+        tensors = prefixed("program.", shared) | optimiser_tensors([plan.svi.optimiser])
+        tensors |= prefixed("sample.", plan.sample.latents.state_dict()) if plan.sample else {}
         config = {"settings": self.settings, "done": plan.done, "history": plan.svi.history}
         save_folder(self.folder, _KIND, config | {"first_defaults": self.first_defaults}, tensors)
+        for folder in self.folder.glob(_SHARDS):
+            if not folder.name.endswith(f"-step-{plan.done}"):
+                remove_checkpoint(folder)
 
     def remove(self) -> None:
         if self.plan.ranks.writes:
             remove_checkpoint(self.folder)
 
+    def _own_folder(self, done: int) -> Path:
+        return self.folder / f"rank-{self.plan.ranks.rank}-step-{done}"
+
 
 def remove_checkpoint(folder: Path) -> None:
     """Delete only the checkpoint's own files, since the folder may hold the user's too."""
     if (folder / "model.json").exists():
+        for shard in folder.glob(_SHARDS):
+            remove_checkpoint(shard)
         for path in [folder / "model.json", *folder.glob("weights-????????????.safetensors")]:
             path.unlink()
         if not any(folder.iterdir()):

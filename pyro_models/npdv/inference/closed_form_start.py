@@ -115,13 +115,13 @@ class _Search:
         self.kernel, self.likelihood = program.model.kernel, program.model.likelihood
         self.columns = data.features.shape[1]
         self.spreads = scores.square().mean(0).sqrt().clamp(min=1e-6)
-        self.variances = (data.features.T @ scores / (data.total * self.spreads)).square().sum(0)
+        self.variances = (data.features.T @ scores / (len(scores) * self.spreads)).square().sum(0)
         self.variances.clamp_(min=1e-9)
         self.total = torch.linalg.vector_norm(data.features, dim=1).square().mean()
         self.inducing = self.likelihood.inducing / self.spreads
         (self.scaled,) = free_lengthscales(self.kernel)
         self.lengthscales = self.scaled.lengthscale.clone()
-        rows = torch.randperm(data.total, device=scores.device)[: max(ROWS, ROWS_PER_COLUMN * self.columns)]
+        rows = torch.randperm(len(scores), device=scores.device)[: max(ROWS, ROWS_PER_COLUMN * self.columns)]
         self.sample = replace(data.take(rows), total=len(rows))
         self.scores = scores[rows] / self.spreads
         self.draw = torch.randn_like(self.scores)

@@ -78,6 +78,7 @@ class ConvergenceTest:
         y = program.data.y
         assert y is not None
         cells = y.numel() - int(y.isnan().sum()) if y.sum().isnan() else y.numel()
+        cells = cells * program.data.total // len(y)  # A sample's ELBO is scaled to all the rows.
         window = schedule.svi_steps(WINDOW, len(y))
         return cls(window, cells, schedule.tolerance, schedule.max_warm_up is not None)
 
@@ -89,12 +90,14 @@ class ConvergenceTest:
         return Convergence(len(elbo), gain, self.tolerance, self.capped, error)
 
 
-def convergence(program: Program, schedule: Schedule | None, history: History) -> Convergence:
+def convergence(
+    program: Program, schedule: Schedule | None, history: History, sample_size: int | None
+) -> Convergence:
     """The test of a finished fit: on its warm-up, or on its joint rounds if those were the longer."""
     rows, local = program.data.total, program.model.visualization.keeps_neighbours
-    resolved = resolve(schedule or Schedule(), rows, keeps_neighbours=local)
+    resolved = resolve(schedule or Schedule(), rows, keeps_neighbours=local, sample_size=sample_size)
     elbo, test = history.get("elbo", []), ConvergenceTest.of(program, resolved)
-    joint = resolved.rounds * resolved.svi_steps(resolved.round_steps, rows)
+    joint = resolved.rounds * resolved.joint_steps(rows)
     warm_up = max(0, len(elbo) - joint)
     if test.capped or warm_up >= joint:
         return test(elbo[:warm_up])

@@ -19,8 +19,9 @@ from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.neighbours.graph import NeighbourGraph
 from pyro_models.npdv.inference.checkpoints import Checkpoint, has_first_defaults
 from pyro_models.npdv.inference.plan import TrainingPlan
+from pyro_models.npdv.inference.sample import can_sample, can_shard
 from pyro_models.npdv.inference.schedule import Schedule
-from pyro_models.npdv.inputs import duplicates, far_rows, initialisation
+from pyro_models.npdv.inputs import duplicates, far_rows, initialisation, large
 from pyro_models.npdv.inputs.emptiness import Emptiness
 from pyro_models.npdv.inputs.encoding import Encoding, column_moments
 from pyro_models.npdv.inputs.far_groups import FarGroups
@@ -35,6 +36,7 @@ from pyro_models.runtime.distributed import SAME_CHECKPOINT, SAME_JOB, Ranks, jo
 from pyro_models.runtime.options import check_whole
 from pyro_models.runtime.parts import Start
 from pyro_models.runtime.seeding import seeded
+from pyro_models.runtime.shards import Shard
 from pyro_models.runtime.training.history import History
 from pyro_models.runtime.training.loop import train
 
@@ -131,7 +133,7 @@ def fit_rows(
         raise InputError("resume needs the checkpoint folder of the unfinished fit")
     if first_defaults := resume and checkpoint is not None and has_first_defaults(checkpoint):
         settings = settings.with_first_defaults()
-    side = side or SideInputs()
+    side, given = side or SideInputs(), values
     settings = replace(settings, parts=side_checks.parts_for(side, settings.parts))
     _check_room(values.shape[0], settings)
     side_checks.check_room(side, values.shape[0], settings.truncation(values.shape[0], side.classes))
@@ -162,7 +164,17 @@ def fit_rows(
     with joined(settings.device) as ranks:
         checksum = hashlib.sha256(hashes.tobytes()).digest()
         ranks.require_same((checksum, settings.schedule, settings.max_clusters, side.checksums()), SAME_JOB)
-        plan = _plan(settings, ranks, *initialisation.observed(values, encoding, likelihood), side, point_of)
+        shard = _shard(settings, ranks, len(first), side)
+        if shard:
+            order = large.cache_order(likelihood.as_real(values), encoding)
+            checksum += hashlib.sha256(order.tobytes()).digest()
+            first, point_of = first[order], np.argsort(order)[point_of]
+            values = values if shard.is_whole and (np.diff(order) > 0).all() else values[order[shard.own]]
+        observed = initialisation.observed(values, encoding, likelihood)
+        del values
+        large.release_pages(given)
+        plan = _plan(settings, ranks, shard, *observed, side, point_of)
+        del observed
         saved = None
         if checkpoint is not None:
             saved = Checkpoint(checkpoint, plan, checksum + encoding.scale.tobytes(), first_defaults)
@@ -173,7 +185,9 @@ def fit_rows(
         train(plan, "NPDV", ranks, checkpointing, verbose=settings.verbose)
         if saved and not keep_checkpoint:
             saved.remove()
-    fitted = Fitted(plan.program.eval(), encoding, hashes[first], point_of, far_groups, side, emptiness)
+        plan.program.gather()
+    rows = hashes[first], point_of, far_groups, side, emptiness
+    fitted = Fitted(plan.program.eval(), encoding, *rows, plan.schedule.sample_size)
     return fitted, plan.svi.history
 
 
@@ -204,9 +218,27 @@ def seed_from(random_state: int | np.random.RandomState | None) -> int:
     return int(random_state)
 
 
+def _shard(settings: Settings, ranks: Ranks, points: int, side: SideInputs) -> Shard | None:
+    """This process's points, if the fit is large enough for a sample and its parts allow one."""
+    if settings.schedule.sample_for(points) is None:
+        return None
+    if ranks.size > 1:
+        allowed = can_shard(settings.parts) and not (side.groups or side.known_labels or side.covariates)
+    else:
+        allowed = can_sample(settings.parts)
+    if not allowed and settings.schedule.sample_size is not None:
+        further = ", and under torchrun all the default parts and no groups, labels or covariates"
+        raise InputError(
+            "the schedule's sample_size needs GaussianGuide, NeighbourGraph, PartitionPosterior and TSNE or "
+            f"UMAP{further * (ranks.size > 1)}"
+        )
+    return Shard(points, ranks) if allowed else None
+
+
 def _plan(
     settings: Settings,
     ranks: Ranks,
+    shard: Shard | None,
     features: torch.Tensor,
     y: torch.Tensor,
     side: SideInputs,
@@ -218,15 +250,18 @@ def _plan(
     if ranks.size > 1:
         if not isinstance(parts.likelihood, GaussianLikelihood | None):
             raise InputError("under torchrun the likelihood must be Gaussian; run in one process")
-        parts = replace(parts, guide=parts.guide or EncoderGuide())
+        parts = parts if shard else replace(parts, guide=parts.guide or EncoderGuide())
+        if shard and ranks.any(not shared)[0]:  # Another rank's rows have gaps.
+            y = y.clone() if shared else y
         seed = int(*ranks.sum(torch.tensor(seed * ranks.writes, device=settings.device)))
     with seeded(seed, settings.device):
         given = side.by_point(point_of, settings.device)
-        latents = initialisation.first_latents(features, settings.latent_dim, given.get("covariates"))
-        sizes = settings.n_components, settings.truncation(len(y), side.classes)
-        start = Start(features, y, *latents, *sizes, **given)
+        latents = initialisation.first_latents(features, settings.latent_dim, given.get("covariates"), shard)
+        sizes = settings.n_components, settings.truncation(shard.total if shard else len(y), side.classes)
+        start = Start(features, y, *latents, *sizes, **given, shard=shard)
         program = Program(parts, start)
         check_declared_density(program.model.prior, start.latents)  # Not in Program: saved models must open.
+        del start, latents  # The guide has its own copy.
         own = isinstance(parts.kernel, Kernel) and has_own_lengthscales(parts.kernel)
         return TrainingPlan(program, settings.schedule, seed, ranks, own_lengthscales=own)
 

@@ -6,11 +6,13 @@ from itertools import accumulate, islice
 import torch
 
 from pyro_models.npdv.inference import closed_form_start
+from pyro_models.npdv.inference.sample import Sample
 from pyro_models.npdv.inference.schedule import Schedule, resolve
 from pyro_models.npdv.inference.stages import NEIGHBOURS, algorithm
 from pyro_models.npdv.inference.svi import MinibatchSVI
 from pyro_models.npdv.program import Program
 from pyro_models.runtime.distributed import Ranks
+from pyro_models.runtime.parts import ALONE
 from pyro_models.runtime.seeding import seeded, step_seed
 
 
@@ -26,13 +28,22 @@ class TrainingPlan:
         self.program, self.seed, self.ranks = program, seed, ranks
         program.synchronise(ranks)
         rows, local = program.data.total, program.model.visualization.keeps_neighbours
-        self.schedule = resolve(schedule, rows, keeps_neighbours=local)
-        closed_form = not (schedule.fixes_warm_up or own_lengthscales) and closed_form_start.applies(program)
+        size = schedule.sample_for(rows) if program.is_large else None
+        self.schedule = resolve(schedule, rows, keeps_neighbours=local, sample_size=size)
+        with seeded(seed + 1, program.data.rows.device):
+            self.sample = Sample(program, size) if size else None
+        warmed = self.sample.program if self.sample else program
+        closed_form = not (schedule.fixes_warm_up or own_lengthscales) and closed_form_start.applies(warmed)
         with seeded(seed, program.data.rows.device):
-            closed_form = closed_form and closed_form_start.take(program, ranks)
+            closed_form = closed_form and closed_form_start.take(warmed, ranks)
         gradient = {"antithetic": schedule.antithetic, "path_derivative": closed_form}
-        self.svi = MinibatchSVI(program, self.schedule.batches(rows), seed, ranks, **gradient)
-        self._algorithm = partial(algorithm, program, self.svi, self.schedule, ranks, closed_form=closed_form)
+        # Every rank trains on the whole sample, which is small.
+        self.svi = MinibatchSVI(
+            warmed, self.schedule.batches(rows), seed, ALONE if size else ranks, **gradient
+        )
+        self._algorithm = partial(
+            algorithm, program, self.svi, self.schedule, ranks, closed_form=closed_form, sample=self.sample
+        )
         listed = [(action.stage, action.optional) for action in self._algorithm()]
         self.stages = [stage for stage, _ in listed]
         """The stage of each action. Listing the actions does not run them."""
@@ -46,7 +57,7 @@ class TrainingPlan:
         self.done, model = done, self.program.model
         self._actions = islice(self._algorithm(), done, None)
         if NEIGHBOURS in self.stages[:done]:  # What a map derives from the graph is not saved.
-            model.visualization.follow(self.program.moments().mean, model.graph)
+            model.visualization.follow(self.program.lean_moments().mean, model.graph)
 
     def advance(self) -> str:
         """Run the next action, and return a status for the progress bar."""

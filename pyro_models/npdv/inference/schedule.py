@@ -1,6 +1,7 @@
 """How long each stage of a fit is."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyro_models.errors import InputError
@@ -10,6 +11,9 @@ ROUND_BETAS = (0.9, 0.99)
 CONVERGING_BETAS = (0.8, 0.9)
 MIN_VISITS = 0.16
 """With minibatches, steps are added until each row is visited this share as often as with a full batch."""
+SAMPLE_SIZE, SMALLEST_SAMPLE = 10_000, 100
+ROW_STEPS = 4
+"""The steps of each row's latent after a warm-up on a sample."""
 DEFAULTS: dict[str, Any] = {
     "warm_up": 100,
     "max_warm_up": 400,
@@ -36,6 +40,7 @@ The warm-up's gradients shrink fast, so with small betas Adam gets as far in hal
 for the latents' neighbourhoods to converge, but not their global shape. On a full batch it would prune
 latents before the noise variance has come down.
 """
+SAMPLED_DEFAULTS: dict[str, Any] = {"rounds": 1, "round_map_steps": 100}
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,10 @@ class Schedule:
             cell.
         until_converged: If False, a warm-up of no given length takes the usual number of steps for the data's
             size, from the principal components.
+        sample_size: With more rows than this, the warm-up learns the kernel and the likelihood from a sample
+            of this many. Then each row's latent is fitted to them, and the joint rounds move only the latents
+            and the map. None is 10,000 beyond 20,000 rows, unless the warm-up's length is fixed or a part
+            needs all rows: see docs/speed.md.
     """
 
     warm_up: int | None = None
@@ -76,6 +85,7 @@ class Schedule:
     max_warm_up: int | None = None
     tolerance: float = 1e-3
     until_converged: bool = True
+    sample_size: int | None = None
 
     def __post_init__(self) -> None:
         settings = vars(_with_defaults(self, DEFAULTS))
@@ -83,6 +93,8 @@ class Schedule:
             check_whole(name, settings[name], 1 if name == "batch_size" else 0)
         for name in ("learning_rate", "round_learning_rate", "tolerance"):
             check_positive(name, settings[name])
+        if self.sample_size is not None:
+            check_whole("sample_size", self.sample_size, SMALLEST_SAMPLE)
         if self.max_warm_up is not None:
             check_whole("max_warm_up", self.max_warm_up, 1)
             if self.fixes_warm_up:
@@ -94,6 +106,12 @@ class Schedule:
     @property
     def fixes_warm_up(self) -> bool:
         return self.warm_up is not None or not self.until_converged
+
+    def sample_for(self, rows: int) -> int | None:
+        """The size of the warm-up's sample, if this many rows get one and the parts allow it."""
+        if self.sample_size is not None:
+            return int(self.sample_size) if rows > self.sample_size else None
+        return SAMPLE_SIZE if rows > 2 * SAMPLE_SIZE and not self.fixes_warm_up else None
 
 
 @dataclass(frozen=True)
@@ -113,6 +131,8 @@ class ResolvedSchedule:
     """None if the warm-up ends after `warm_up` steps, converged or not."""
     tolerance: float
     until_converged: bool
+    sample_size: int | None
+    """None if the warm-up is on all the rows."""
     last_rate: float
     """The learning rate at the end of the warm-up, as a share of the first."""
     betas: tuple[float, float]
@@ -125,24 +145,38 @@ class ResolvedSchedule:
 
     def batches(self, rows: int) -> int:
         """The minibatches in an epoch."""
-        return -(-rows // self.batch_size)
+        return -(-(self.sample_size or rows) // self.batch_size)
 
     def svi_steps(self, full_batch_steps: int, rows: int) -> int:
         """The steps on minibatches that stand for this many on a full batch."""
         return round(full_batch_steps * max(1, self.batches(rows) * MIN_VISITS))
+
+    def joint_steps(self, rows: int) -> int:
+        """The steps in a joint round. After a sample each is a pass over all rows, so they are fewer."""
+        if self.sample_size:
+            return math.ceil(self.round_steps * MIN_VISITS)
+        return self.svi_steps(self.round_steps, rows)
+
+    def row_rates(self) -> list[float]:
+        return [self.learning_rate * (1 - step / ROW_STEPS) for step in range(ROW_STEPS)]
 
     def settings(self) -> dict[str, Any]:
         """The fields that decide what a fit does."""
         unused = ["until_converged"]  # `max_warm_up` tells it.
         if self.max_warm_up is None:
             unused += ["max_warm_up", "tolerance"]
+        if self.sample_size is None:
+            unused += ["sample_size"]
         return {name: value for name, value in vars(self).items() if name not in unused}
 
 
-def resolve(schedule: Schedule, rows: int, *, keeps_neighbours: bool) -> ResolvedSchedule:
+def resolve(
+    schedule: Schedule, rows: int, *, keeps_neighbours: bool, sample_size: int | None = None
+) -> ResolvedSchedule:
     """Fill in the defaults for this many rows, and for a map that `keeps_neighbours` or does not."""
-    large = _with_defaults(schedule, LARGE_DATA_DEFAULTS)
-    return large if keeps_neighbours and rows > large.batch_size else _with_defaults(schedule, DEFAULTS)
+    large = _with_defaults(schedule, LARGE_DATA_DEFAULTS | (SAMPLED_DEFAULTS if sample_size else {}))
+    minibatches = keeps_neighbours and (sample_size or rows) > large.batch_size
+    return replace(large if minibatches else _with_defaults(schedule, DEFAULTS), sample_size=sample_size)
 
 
 def _with_defaults(schedule: Schedule, defaults: dict[str, Any]) -> ResolvedSchedule:

@@ -8,14 +8,16 @@ from functools import partial
 from typing import Any
 
 import torch
+from pyro import poutine
 from pyro.distributions.util import detach
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
 from pyro_models.errors import InputError, TrainingError
 from pyro_models.guides.draws import Mirrored
-from pyro_models.npdv.model import PENALTIES
+from pyro_models.npdv.model import PENALTIES, NPDVGuide
 from pyro_models.npdv.program import Program
+from pyro_models.priors import MixturePrior, Prior
 from pyro_models.runtime.averaging import averaged
 from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.parts import Batch
@@ -26,6 +28,8 @@ from pyro_models.runtime.training.terms import site_terms, trace_pair, validatio
 
 Model = Callable[[Batch], Any]
 STEPS_BETWEEN_READS = 10
+HELD_FROM = 3000
+"""Rows beyond which a mixture that training leaves alone is drawn once."""
 
 
 class MinibatchSVI:
@@ -42,19 +46,24 @@ class MinibatchSVI:
         path_derivative: bool = False,
     ) -> None:
         self.program, self.data, self.seed, self.ranks = program, program.data, seed, ranks
-        if (smallest := self.data.total // batches) < ranks.size:
+        if (smallest := len(self.data.rows) // batches) < ranks.size:
             raise InputError(f"a minibatch of {smallest} rows cannot be shared among {ranks.size} processes")
         program.guide.latents.check_batches(batches)
         self.batches = batches
         """The minibatches in an epoch, which visits each row once."""
-        self.antithetic = antithetic and batches == 1
+        self.antithetic, self.path_derivative = antithetic and batches == 1, path_derivative
         embedding = program.model.visualization.embedding
         trained = [parameter for parameter in program.parameters() if parameter is not embedding]
         self.optimiser = RowAdam(program.parameter_groups(trained))
         self.history: History = {}
         self._unread: list[tuple[list[str], Tensor]] = []
         self._epoch: tuple[int, tuple[Tensor, ...]] = (-1, ())
-        self._loss = averaged(partial(_loss, program, path_derivative), trained, ranks)
+        prior, held = program.model.prior, None
+        fixed = not (program.model.clustering.moves_latents or list(prior.parameters()))
+        if fixed and isinstance(prior, MixturePrior) and self.data.total > HELD_FROM:
+            with self._seeded(3, 0):
+                held = HeldPrior(prior)
+        self._loss = averaged(partial(_loss, program, path_derivative, held), trained, ranks)
 
     @property
     def steps(self) -> int:
@@ -91,6 +100,10 @@ class MinibatchSVI:
                 table.grad = table.grad.coalesce()  # A guide selected from it twice.
         self._unread.append((names, self.ranks.sum(terms)[0]))
 
+    def note(self, terms: dict[str, Tensor]) -> None:
+        """Count a step that was taken elsewhere, with these terms."""
+        self._unread.append((list(terms), torch.stack(list(terms.values()))))
+
     def read_terms(self) -> None:
         """Bring `history` up to date, or stop if a term was not finite."""
         unread, self._unread = self._unread, []
@@ -110,7 +123,7 @@ class MinibatchSVI:
         epoch, number = divmod(self.steps, self.batches)
         if epoch != self._epoch[0]:
             with self._seeded(2, epoch):
-                order = torch.randperm(self.data.total, device=self.data.rows.device)
+                order = torch.randperm(len(self.data.rows), device=self.data.rows.device)
             self._epoch = epoch, order.tensor_split(self.batches)
         return self._epoch[1][number]
 
@@ -138,12 +151,53 @@ class _PathDerivative(Messenger):
             site["fn"] = detach(site["fn"])
 
 
+class HeldPrior:
+    """One draw of the prior's own sites, and their terms, for steps in which their posterior cannot change.
+
+    Drawing a thousand components anew would take a quarter of each step. The one that holds the points is
+    all but certain.
+    """
+
+    @torch.no_grad()
+    def __init__(self, prior: Prior) -> None:
+        model_trace, self.draw = trace_pair(prior, prior.guide)
+        self.terms = site_terms(model_trace, self.draw)
+
+
+def objective_terms(
+    model: Model,
+    guide: NPDVGuide,
+    batch: Batch,
+    held: HeldPrior | None,
+    *,
+    mirrored: bool,
+    path_derivative: bool,
+) -> dict[str, Tensor]:
+    """Each site's term of the objective, from one draw."""
+    drawing: Model = guide.points if held else guide
+    drawing = Mirrored("x")(drawing) if mirrored else drawing
+    drawing = _PathDerivative()(drawing) if path_derivative else drawing
+    model_trace, guide_trace = trace_pair(poutine.replay(model, held.draw) if held else model, drawing, batch)
+    for name in held.terms if held else ():
+        model_trace.remove_node(name)
+    return {
+        name: term.float()
+        for name, term in ((held.terms if held else {}) | site_terms(model_trace, guide_trace)).items()
+    }
+
+
 def _loss(
-    program: Program, path_derivative: bool, model: Model, batch: Batch, share: float, mirrored: bool
+    program: Program,
+    path_derivative: bool,
+    held: HeldPrior | None,
+    model: Model,
+    batch: Batch,
+    share: float,
+    mirrored: bool,
 ) -> tuple[Tensor, list[str], Tensor]:
     """A rank's loss, whose mean over the ranks is the minibatch's; and its `share` of each site's term."""
-    guide = Mirrored("x")(program.guide) if mirrored else program.guide
-    guide = _PathDerivative()(guide) if path_derivative else guide
-    sites = site_terms(*trace_pair(model, guide, batch))
-    terms = share * torch.stack([term.float() for term in sites.values()])
+    sites = objective_terms(
+        model, program.guide, batch, held, mirrored=mirrored, path_derivative=path_derivative
+    )
+    terms = share * torch.stack(list(sites.values()))
     return terms.sum() * (-batch.ranks.size / batch.total), list(sites), terms.detach()

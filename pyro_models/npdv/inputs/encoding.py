@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.utils import gen_batches
 from sklearn.utils.extmath import randomized_svd, row_norms
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
@@ -13,7 +14,7 @@ from pyro_models.data.dataset import Matrix
 from pyro_models.data.features.table_features import share_a_unit
 from pyro_models.errors import InputError
 from pyro_models.npdv.inputs.oversized import shrinkage
-from pyro_models.npdv.inputs.validation import blocks
+from pyro_models.npdv.inputs.validation import BLOCK_CELLS, blocks
 
 WIDE = 2048
 """With more varying columns than this, and no missing cell, the model sees principal components."""
@@ -71,7 +72,11 @@ class Encoding:
         """(N, D) features, with NaN for a missing cell."""
         width = self.basis.shape[1] or len(self.columns)
         features = np.empty((values.shape[0], width), dtype)
-        for rows in blocks(values if self.basis.size else features):
+        for rows in (
+            blocks(values)
+            if self.basis.size or not sparse.issparse(values)
+            else gen_batches(len(features), max(1, BLOCK_CELLS // width))
+        ):
             features[rows] = self._encode(values[rows])
         return features
 
@@ -147,7 +152,8 @@ def column_moments(values: Matrix) -> tuple[Floats, Floats, bool]:
     # Working in shares of each column's range avoids both overflow and cancellation.
     span = np.where(high > low, high - low, 1)
     counts, sums, squares = np.zeros((3, values.shape[1]))
-    for rows in blocks(values):
+    # Checkpoints hold a checksum of the result's bits, so the order of these sums must not change.
+    for rows in gen_batches(len(values), max(1, BLOCK_CELLS // values.shape[1])):
         shares = (values[rows] - low) / span
         missing = np.isnan(shares)
         shares[missing] = 0

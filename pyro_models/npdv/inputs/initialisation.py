@@ -12,8 +12,11 @@ from pyro_models.likelihoods import SparseGP
 from pyro_models.npdv.inputs.encoding import WIDE, Encoding
 from pyro_models.npdv.inputs.side.covariate_start import without_covariates
 from pyro_models.npdv.inputs.validation import MAX_DENSE_CELLS
+from pyro_models.runtime.products import inner_products
+from pyro_models.runtime.shards import Shard
 
 LATENT_DIM = 48
+SAMPLE = 20_000
 
 
 def observed(
@@ -32,32 +35,41 @@ def observed(
     return features, y
 
 
-def first_latents(features: Tensor, count: int | None, covariates: Tensor | None) -> tuple[Tensor, Tensor]:
+def first_latents(
+    features: Tensor, count: int | None, covariates: Tensor | None, shard: Shard | None = None
+) -> tuple[Tensor, Tensor]:
     """As `principal_components`, of what a first estimate of the covariates' effect leaves."""
     if covariates is None:
-        return principal_components(features, count)
+        return principal_components(features, count, shard)
     wanted = max(count or 0, LATENT_DIM) + min(covariates.shape[1], LATENT_DIM)
     scores, spreads = principal_components(features, min(wanted, *features.shape))
     return principal_components(without_covariates(scores * spreads, covariates), count)
 
 
-def principal_components(features: Tensor, count: int | None) -> tuple[Tensor, Tensor]:
+def principal_components(
+    features: Tensor, count: int | None, shard: Shard | None = None
+) -> tuple[Tensor, Tensor]:
     """Scores of variance 1, (N, Q), and their spreads in the data, (Q,).
 
     Without a `count`, Q is the data's rank, up to LATENT_DIM. Dimensions beyond the rank start as noise.
+    The axes for a `shard` of a large fit come from a sample of all the points.
     """
-    rows, columns = features.shape
+    sample = shard.take(features, shard.spaced(SAMPLE, features.device)) if shard else features
+    rows, columns = sample.shape
     wanted = count or LATENT_DIM
     if columns <= WIDE // 2:
-        variances, axes = torch.linalg.eigh((features.T @ features).double() / rows)
+        variances, axes = torch.linalg.eigh((sample.T @ sample).double() / rows)
         spreads, axes = variances.flip(0).clamp(min=0).sqrt().to(features), axes.flip(1).to(features)
     else:
-        _, singular, axes = torch.svd_lowrank(features, min(2 * wanted, rows, columns), niter=6)
+        _, singular, axes = torch.svd_lowrank(sample, min(2 * wanted, rows, columns), niter=6)
         spreads = singular / rows**0.5
+    if shard:
+        shard.ranks.broadcast(spreads, axes)
     rank = min(wanted, int((spreads > 2e-3 * spreads[0]).sum()))
     axes = axes[:, :rank]
     axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
-    scores, spreads = features @ axes / spreads[:rank], spreads[:rank]
-    spare = (count or rank) - rank
-    noise = 0.1 * torch.randn(rows, spare, dtype=scores.dtype, device=scores.device)
+    scores, spreads = inner_products(features, axes.T).div_(spreads[:rank]), spreads[:rank]
+    if not (spare := (count or rank) - rank):
+        return scores, spreads
+    noise = 0.1 * torch.randn(len(scores), spare, dtype=scores.dtype, device=scores.device)
     return torch.cat([scores, noise], 1), torch.cat([spreads, 0.01 * spreads[:1].expand(spare)])

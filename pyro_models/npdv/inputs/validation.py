@@ -18,7 +18,7 @@ from pyro_models.npdv.inputs.column_names import by_name, is_anndata
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000_000
 MAX_DENSE_CELLS = 2**31
-BLOCK_CELLS = 2**22
+BLOCK_CELLS, CACHED_CELLS, WIDEST_CACHED = 2**22, 2**16, 2048
 
 
 def checked(estimator: Any, Y: Any, *, reset: bool = False) -> Matrix:
@@ -87,9 +87,16 @@ def check_size(subject: str, rows: int, columns: int, *, dense: bool = True) -> 
 
 
 def blocks(values: Matrix) -> list[slice]:
-    """Slices of rows that are small enough to copy."""
-    width = values.nnz / values.shape[0] if sparse.issparse(values) else values.shape[1]
-    return list(gen_batches(values.shape[0], max(1, int(BLOCK_CELLS / max(1, width)))))
+    """Slices of rows that are small enough to copy, and if dense to stay in the cache."""
+    if sparse.issparse(values):
+        size = int(BLOCK_CELLS / max(1, values.nnz / values.shape[0]))
+    else:
+        size = (
+            CACHED_CELLS // max(1, values.shape[1])
+            if values.shape[1] <= WIDEST_CACHED
+            else BLOCK_CELLS // values.shape[1]
+        )
+    return list(gen_batches(values.shape[0], max(1, size)))
 
 
 def _from_torch(tensor: torch.Tensor) -> Matrix:

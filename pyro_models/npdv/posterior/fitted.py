@@ -13,6 +13,7 @@ from pyro_models.npdv.inputs.encoding import Encoding
 from pyro_models.npdv.inputs.far_groups import FarGroups
 from pyro_models.npdv.inputs.side.inputs import SideInputs
 from pyro_models.npdv.posterior.imputation import Imputer
+from pyro_models.npdv.posterior.lookup import GraphIndex, Twins
 from pyro_models.npdv.posterior.new_rows import Predictor
 from pyro_models.npdv.posterior.partitions import Partitions, mean_weights
 from pyro_models.npdv.program import Moments, Program
@@ -20,6 +21,7 @@ from pyro_models.priors import MixturePrior
 
 ACTIVE_RELEVANCE = 0.02
 ACTIVE_SIGNAL = 0.5
+REGRESSION_POINTS, RIDGE = 8192, 0.01
 FULL_TRUNCATION = 0.9
 
 
@@ -34,6 +36,8 @@ class Fitted:
     far_groups: FarGroups | None = None
     side: SideInputs = field(default_factory=SideInputs)
     emptiness: Emptiness = Emptiness.MISSING
+    sample_size: int | None = None
+    """The rows that the warm-up trained on, if not all."""
 
     @cached_property
     def first_rows(self) -> NDArray[np.intp]:
@@ -63,9 +67,27 @@ class Fitted:
     @cached_property
     def denoised(self) -> tuple[Tensor, Tensor]:
         """The points' features with gaps filled, and the GP's reconstruction of them."""
-        model = self.program.model
-        with torch.no_grad():
-            return model.likelihood.denoised(model.kernel, self.moments[0], self.program.data)
+        return self.program.denoised(self.moments[0], slice(None))
+
+    @cached_property
+    def twins(self) -> Twins:
+        return Twins(self.program.data)
+
+    @cached_property
+    def index(self) -> GraphIndex:
+        return GraphIndex(self.program, self.moments[0])
+
+    @cached_property
+    def regression(self) -> Tensor:
+        """(D, Q): ridge regression from the features to the latents' means, on a sample of the points."""
+        rows = slice(None, None, -(-len(self.fingerprints) // REGRESSION_POINTS))
+        features, means = (
+            self.program.denoised(self.moments[0], rows)[0].double(),
+            self.moments[0][rows].double(),
+        )
+        gram = features.T @ features / len(features)
+        gram.diagonal().add_(RIDGE)
+        return torch.linalg.solve(gram, features.T @ means / len(features))  # type: ignore[no-any-return]
 
     @cached_property
     def imputation_scale(self) -> float:
@@ -126,7 +148,7 @@ class Fitted:
 
         ARD prunes a latent in two ways: its length scale grows, and its posterior falls back to the prior.
         """
-        mean, variance = self.moments
+        mean, variance = self.program.lean_moments() if self.program.is_large else self.moments
         spread = mean.std(0) * self.program.model.graph.scales
         relevance = spread / spread.max().clamp(min=1e-30)
         signal = mean.var(0) / (mean.var(0) + variance.mean(0))

@@ -2,20 +2,25 @@
 
 A row's result must not depend on its batch. So the arithmetic is in float64, Adam scales each coordinate by
 its own history alone, and all rows share the same random numbers. Those come from the CPU on any device.
+
+A fit that warmed up on a sample places new rows as it did its own: in a few steps, in float32, and with an
+inverted file. There the batch may change a result by rounding.
 """
 
 import copy
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import torch
+from gpytorch.kernels import Kernel
 from pyro import poutine
 from torch import Tensor
 from torch.distributions import Distribution, Normal, StudentT
 
+from pyro_models.likelihoods import SparseGP
 from pyro_models.neighbours import search
 from pyro_models.neighbours.affinities import log_affinities
 from pyro_models.neighbours.distances import distances_to
@@ -27,17 +32,15 @@ from pyro_models.runtime.training.terms import validation
 if TYPE_CHECKING:
     from pyro_models.npdv.posterior.fitted import Fitted
 
-STEPS = 40
+STEPS, QUICK_STEPS = 40, 6
 LEARNING_RATE = 0.1
 DRAWS = 32
 MAP_DRAWS = 8
 SMALLEST_VARIANCE = 1e-4
-SAME_ROW = 1e-10
-"""The mean squared difference in the features below which two rows differ by rounding alone."""
 NOISE_SPREAD = 0.5
-REGRESSION_POINTS, RIDGE = 8192, 0.01
 CPU = torch.device("cpu")
 LogPrior = Callable[[Tensor, Tensor, Tensor], Tensor]
+GP = tuple[Kernel, SparseGP]
 
 
 @dataclass(frozen=True)
@@ -70,10 +73,7 @@ class Predictor:
         assert batch.y is not None
         points = batch.rows.clone()
         if (new := (points < 0) & ~batch.y.isnan().any(1)).any():
-            rows = _as_given(batch.take(new))
-            nearest = search.nearest(rows, self._given, 1)[1][:, 0]
-            gaps = (rows - self._given[nearest]).square().mean(1)
-            points[new] = nearest.where(gaps < SAME_ROW, -1)
+            points[new] = self.fitted.twins.of(batch.take(new))
         return points
 
     def infer(self, batch: Batch, *, as_fitted: bool = False) -> tuple[Tensor, Tensor]:
@@ -87,7 +87,8 @@ class Predictor:
         """Each row's ELBO: a lower bound on log p(y | the fitted data), (B,)."""
         std, twice = variance.clamp(min=SMALLEST_VARIANCE).sqrt(), _twice(batch)
         pairs = self.noise[STEPS : STEPS + DRAWS // 2]
-        return torch.stack([self._elbo(twice, mean, std, pair, self.log_prior) for pair in pairs]).mean(0)
+        gp = self.kernel, self.likelihood
+        return torch.stack([_elbo(gp, twice, mean, std, pair, self.log_prior) for pair in pairs]).mean(0)
 
     def log_noise_factor(self, batch: Batch, mean: Tensor) -> Tensor:
         """(B,): the log Bayes factor for a new cluster, from what the latents leave unexplained in each row.
@@ -130,6 +131,8 @@ class Predictor:
         """The squared distances and indices of the nearest points, as the graph measures them."""
         graph = self.model.graph
         rows = graph.place_rows(*self.likelihood.denoised(self.kernel, mean, batch))
+        if self.fitted.sample_size:
+            return self.fitted.index.nearest(graph.place_latents(mean), rows, count)
         return search.nearest(torch.cat([graph.place_latents(mean), rows], 1), self._points, count)
 
     def most_alike(self, batch: Batch, count: int) -> tuple[Tensor, Tensor]:
@@ -178,11 +181,6 @@ class Predictor:
     def _features(self) -> Tensor:
         return self.fitted.denoised[0].double()
 
-    @cached_property
-    def _given(self) -> Tensor:
-        data = self.model.data
-        return self._features if data.covariates is None else _as_given(data).double()
-
     def _roughly_adjusted(self, batch: Batch) -> Tensor:
         """Before a row has a latent, its covariates get the effect that they have at the latents' centre."""
         if batch.covariates is None or batch.y is None:
@@ -196,15 +194,6 @@ class Predictor:
         graph = self.model.graph
         return torch.cat([graph.anchors, graph.place_rows(*self.fitted.denoised)], 1).double()
 
-    @cached_property
-    def _regression(self) -> Tensor:
-        """(D, Q): ridge regression from the features to the latents' means, on a sample of the points."""
-        rows = slice(None, None, -(-len(self._features) // REGRESSION_POINTS))
-        features, means = self._features[rows], self.fitted.moments[0][rows].double()
-        gram = features.T @ features / len(features)
-        gram.diagonal().add_(RIDGE)
-        return torch.linalg.solve(gram, features.T @ means / len(features))  # type: ignore[no-any-return]
-
     def optimise(self, batch: Batch, *, as_fitted: bool = False) -> tuple[Tensor, Tensor]:
         """The mean and variance of q(x), by gradient steps from those of the most similar other points.
 
@@ -212,40 +201,64 @@ class Predictor:
         New latents must be found likewise, or the components' pull would make them too sure of their cluster.
         The steps are too few to reach a far row, so the start is then carried along a linear regression.
         """
+        mean, variance = self._start(batch, as_fitted)
+        log_prior = _log_standard_normal if as_fitted else self.log_prior
+        quick = as_fitted and self.fitted.sample_size is not None
+        steps, dtype = (min(self.steps, QUICK_STEPS), torch.float32) if quick else (self.steps, torch.float64)
+        mean, log_std = mean.to(dtype), (variance.clamp(min=SMALLEST_VARIANCE).log() / 2).to(dtype)
+        twice, gp = _twice(batch, dtype), self._in_float32 if quick else (self.kernel, self.likelihood)
+        optimiser = torch.optim.Adam([mean.requires_grad_(), log_std.requires_grad_()], betas=(0.8, 0.95))
+        with torch.enable_grad():
+            for step in range(steps):
+                optimiser.param_groups[0]["lr"] = LEARNING_RATE * math.cos(step / steps * math.pi / 2)
+                elbo = _elbo(gp, twice, mean, log_std.exp(), self.noise[step].to(dtype), log_prior).sum()
+                mean.grad, log_std.grad = torch.autograd.grad(-elbo, [mean, log_std])
+                optimiser.step()
+        return mean.detach().double(), (2 * log_std.detach().double()).exp()
+
+    def _start(self, batch: Batch, as_fitted: bool) -> tuple[Tensor, Tensor]:
+        """In a large fit a whole row starts from the regression alone, much as the fitted rows did."""
         assert batch.y is not None
-        nearest, twice = self.most_alike(batch, min(3, len(self._features) - 1))[1], _twice(batch)
+        if not self.fitted.sample_size:
+            return self._start_from_alike(batch, as_fitted)
+        mean = self._roughly_adjusted(batch) @ self.fitted.regression + self.model.graph.centre
+        variance = self.fitted.moments[1][:: -(-len(self.fitted.fingerprints) // 4096)].double().mean(0)
+        variance = variance.repeat(len(mean), 1)
+        if (gapped := batch.y.isnan().any(1)).any():
+            mean[gapped], variance[gapped] = self._start_from_alike(batch.take(gapped), as_fitted)
+        return mean, variance
+
+    def _start_from_alike(self, batch: Batch, as_fitted: bool) -> tuple[Tensor, Tensor]:
+        assert batch.y is not None
+        nearest = self.most_alike(batch, min(3, len(self._features) - 1))[1]
         mean, variance = (moment[nearest].double().mean(1) for moment in self.fitted.moments)
         if as_fitted:
             offsets = self.likelihood.adjusted(self.kernel, mean, batch) - self._features[nearest].mean(1)
             known = ~batch.y.isnan() if batch.y.shape == offsets.shape else 1
-            mean += (offsets * known) @ self._regression
-        log_prior = _log_standard_normal if as_fitted else self.log_prior
-        log_std = variance.clamp(min=SMALLEST_VARIANCE).log() / 2
-        optimiser = torch.optim.Adam([mean.requires_grad_(), log_std.requires_grad_()], betas=(0.8, 0.95))
-        with torch.enable_grad():
-            for step in range(self.steps):
-                optimiser.param_groups[0]["lr"] = LEARNING_RATE * math.cos(step / self.steps * math.pi / 2)
-                elbo = self._elbo(twice, mean, log_std.exp(), self.noise[step], log_prior).sum()
-                mean.grad, log_std.grad = torch.autograd.grad(-elbo, [mean, log_std])
-                optimiser.step()
-        return mean.detach(), (2 * log_std.detach()).exp()
+            mean += (offsets * known) @ self.fitted.regression
+        return mean, variance
 
-    def _elbo(self, twice: Batch, mean: Tensor, std: Tensor, noises: Tensor, log_prior: LogPrior) -> Tensor:
-        """From a pair of opposite `noises`, (2, Q). `twice` is the rows stacked on themselves."""
-        assert twice.y is not None
-        x = mean + std * noises[:, None]
-        phi, residual = self.likelihood.basis_at(self.kernel, x.flatten(0, 1), twice.covariates)
-        fit = self.likelihood.bound(phi, residual, twice.y).view(2, -1)
-        entropy = (std.log() + math.log(2 * math.pi * math.e) / 2).sum(1)
-        return fit.mean(0) + log_prior(mean, std, x) + entropy
+    @cached_property
+    def _in_float32(self) -> GP:
+        return copy.deepcopy(self.kernel).float(), copy.deepcopy(self.likelihood).float()
 
 
-def _twice(batch: Batch) -> Batch:
-    return batch.take(torch.arange(len(batch.rows), device=batch.rows.device).repeat(2))
+def _elbo(gp: GP, twice: Batch, mean: Tensor, std: Tensor, noises: Tensor, log_prior: LogPrior) -> Tensor:
+    """From a pair of opposite `noises`, (2, Q). `twice` is the rows stacked on themselves."""
+    assert twice.y is not None
+    (kernel, likelihood), x = gp, mean + std * noises[:, None]
+    phi, residual = likelihood.basis_at(kernel, x.flatten(0, 1), twice.covariates)
+    fit = likelihood.bound(phi, residual, twice.y).view(2, -1)
+    entropy = (std.log() + math.log(2 * math.pi * math.e) / 2).sum(1)
+    return fit.mean(0) + log_prior(mean, std, x) + entropy
 
 
-def _as_given(batch: Batch) -> Tensor:
-    return batch.features if batch.covariates is None else torch.cat([batch.features, batch.covariates], 1)
+def _twice(batch: Batch, dtype: torch.dtype = torch.float64) -> Batch:
+    """Only what the likelihood reads."""
+    y, covariates = (
+        None if rows is None else rows.to(dtype).repeat(2, 1) for rows in (batch.y, batch.covariates)
+    )
+    return replace(batch, y=y, covariates=covariates)
 
 
 def _spread(positions: list[Tensor]) -> Tensor:

@@ -278,7 +278,9 @@ def _column_moments(fitted: Fitted) -> tuple[Tensor, Tensor]:
 
 
 def _blocks(fitted: Fitted, count: int) -> list[slice]:
-    size = min(BLOCK, max(64, BLOCK_CELLS // len(fitted.encoding.columns)))
+    size = min(
+        BLOCK * (16 if fitted.sample_size else 1), max(64, BLOCK_CELLS // len(fitted.encoding.columns))
+    )
     return list(gen_batches(count, size)) if count else []
 
 

@@ -28,6 +28,7 @@ from pyro_models.npdv.saving.part_specs import describe, rebuild
 from pyro_models.runtime.devices import resolve_device
 from pyro_models.runtime.parts import Start
 from pyro_models.runtime.seeding import seeded
+from pyro_models.runtime.shards import Shard
 from pyro_models.runtime.storage import load_folder, prefixed, save_folder, under
 from pyro_models.runtime.training.history import History
 
@@ -133,6 +134,7 @@ def to_tensors(fitted: Fitted) -> dict[str, Tensor]:
         "latents": fitted.moments[0],
         "kernel_probe": _probe(fitted.program),
         "emptiness": torch.tensor(int(fitted.emptiness)),
+        **({"sample_size": torch.tensor(fitted.sample_size)} if fitted.sample_size else {}),
     }
 
 
@@ -144,8 +146,10 @@ def from_tensors(parts: Parts, tensors: Mapping[str, Tensor], device: torch.devi
     )
     side = SideInputs.restored({name: value.numpy() for name, value in under("side.", tensors).items()})
     given = side.by_point(tensors["point_of"].numpy(), device)
+    sample_size = int(tensors["sample_size"]) if "sample_size" in tensors else None
+    shard, spreads = Shard(len(y)) if sample_size else None, torch.ones_like(latents[0])
     with seeded(0, device):
-        program = Program(parts, Start(features, y, latents, torch.ones_like(latents[0]), *sizes, **given))
+        program = Program(parts, Start(features, y, latents, spreads, *sizes, **given, shard=shard))
     program.restore(under("program.", tensors))
     # A constraint or an option of the kernel that its description omits would change every result.
     if not torch.allclose(_probe(program), tensors["kernel_probe"], rtol=1e-3, atol=1e-5):
@@ -156,7 +160,9 @@ def from_tensors(parts: Parts, tensors: Mapping[str, Tensor], device: torch.devi
     far = {name: value.numpy() for name, value in under("far_groups.", tensors).items()}
     rows = tensors["fingerprints"].numpy(), tensors["point_of"].numpy()
     emptiness = Emptiness(int(tensors.get("emptiness", Emptiness.COUNTED)))
-    return Fitted(program.eval(), encoding, *rows, FarGroups(**far) if far else None, side, emptiness)
+    return Fitted(
+        program.eval(), encoding, *rows, FarGroups(**far) if far else None, side, emptiness, sample_size
+    )
 
 
 def _pool_tensors(pool: Pool) -> dict[str, Tensor]:

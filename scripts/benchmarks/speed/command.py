@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import wait
 from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
@@ -19,7 +20,18 @@ from pyro_models.cli.command import Parser, run, whole_number
 from pyro_models.cli.output_folder import check_writable
 from pyro_models.errors import InputError
 
-HEADER = ("Rows", "Method", "Runs", "Seconds", "Without HDBSCAN", "Peak GB", "10-NN", "ARI", "Clusters")
+HEADER = (
+    "Rows",
+    "Method",
+    "Runs",
+    "Seconds",
+    "Without HDBSCAN",
+    "New rows, s",
+    "Peak GB",
+    "10-NN",
+    "ARI",
+    "Clusters",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -33,6 +45,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--once", nargs="+", choices=methods, default=[], help="only the first seed for these"
     )
     parser.add_argument("--threads", type=whole_number(1), default=2, metavar="N", help="default: 2")
+    parser.add_argument(
+        "--processes", type=whole_number(1), default=1, metavar="N", help="that share NPDV's fit"
+    )
+    parser.add_argument(
+        "--new-rows", type=whole_number(0), default=0, metavar="N", help="time `transform` too"
+    )
     parser.add_argument("--device", default="cpu", help="NPDV's; default: cpu")
     parser.add_argument("--maps", type=Path, metavar="DIR", help="draw each method's first map here")
     parser.set_defaults(handler=benchmark)
@@ -44,26 +62,44 @@ def benchmark(args: argparse.Namespace) -> None:
         check_writable(args.maps)
     for library in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
         os.environ[f"{library}_NUM_THREADS"] = str(args.threads)  # For the timed processes.
-    machine, lines = timed_fits.Machine(args.threads, args.device), []
+    if args.processes > 1 and args.methods != ["npdv"]:
+        raise InputError("only NPDV's fit is shared among processes; add --methods npdv")
+    lines = []
     with ExitStack() as stack:
-        workers = {method: stack.enter_context(timed_fits.worker()) for method in args.methods}
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        machine, ranks = timed_fits.Machine(args.threads, args.device, folder), range(args.processes)
+        workers = {
+            method: [stack.enter_context(timed_fits.worker()) for _ in ranks] for method in args.methods
+        }
+        if args.processes > 1:
+            wait([workers["npdv"][rank].submit(timed_fits.join, rank, len(ranks), machine) for rank in ranks])
         for count in sorted(set(args.rows)):
-            data = read(args.data, count)
+            data, new_rows = split(read(args.data, count + args.new_rows), count)
             np.save(path := folder / f"{count}.npy", data.X)
             timings: dict[str, list[timed_fits.Timing]] = {method: [] for method in workers}
             # The methods take turns, so that other load on the machine slows them equally.
-            for seed, (method, worker) in product(args.seeds, workers.items()):
+            for seed, (method, team) in product(args.seeds, workers.items()):
                 if method in args.once and timings[method]:
                     continue
-                timings[method].append(worker.submit(timed_fits.timed, method, path, seed, machine).result())
+                jobs = [
+                    worker.submit(timed_fits.timed, method, path, seed, machine, new_rows) for worker in team
+                ]
+                timings[method].append(max((job.result() for job in jobs), key=lambda run: run.peak_bytes))
                 figures = summary(timings[method][-1:], data.y)
                 print(count, method, f"seed {seed}:", *figures, file=sys.stderr, flush=True)
             for method, runs in timings.items():
                 lines.append([f"{count:,}", method, len(runs), *summary(runs, data.y)])
-                if args.maps:
+                if args.maps and runs[0].output.embedding is not None:
                     draw(runs[0], data, args.maps / f"{data.name}-{count}-{method}.png")
-    print(table(args.data, HEADER, lines, f"Means; {args.threads} threads; NPDV on {args.device}."))
+    setting = f"{args.threads} threads" + f" in each of {args.processes} processes" * (args.processes > 1)
+    print(table(args.data, HEADER, lines, f"Means; {setting}; NPDV on {args.device}."))
+
+
+def split(data: LabelledSet, count: int) -> tuple[LabelledSet, np.ndarray | None]:
+    """The first `count` rows, and any others."""
+    return LabelledSet(data.name, data.X[:count], data.y[:count]), data.X[count:] if len(
+        data.X
+    ) > count else None
 
 
 def read(name: str, count: int) -> LabelledSet:
@@ -87,7 +123,8 @@ def summary(timings: Sequence[timed_fits.Timing], truth: np.ndarray) -> list[str
     figures = [
         ([timing.seconds for timing in timings], ".1f"),
         ([timing.map_seconds for timing in timings], ".1f"),
-        ([timings[-1].peak_bytes / 1e9], ".2f"),
+        ([timing.transform_seconds for timing in timings if timing.transform_seconds is not None], ".1f"),
+        ([max(timing.peak_bytes for timing in timings) / 1e9], ".2f"),
         ([knn_accuracy(embedding, truth) for embedding in maps], ".3f"),
         ([adjusted_rand_score(truth, labels) for labels in labelings], ".3f"),
         ([len(np.unique(labels)) for labels in labelings], ".3g"),

@@ -16,10 +16,10 @@ def test_the_generated_classes_can_be_told_apart():
 def test_the_table_has_a_row_for_each_size_and_method(monkeypatch, capsys, tmp_path):
     def by_truth(X, seed, machine):
         y = generated.warped_classes(len(X)).y
-        return timed_fits.Output(np.column_stack([y, X[:, 0] / 1e3]), y)
+        return timed_fits.Fit(timed_fits.Output(np.column_stack([y, X[:, 0] / 1e3]), y))
 
     def blind(X, seed, machine):
-        return timed_fits.Output(np.random.default_rng(seed).random((len(X), 2)))
+        return timed_fits.Fit(timed_fits.Output(np.random.default_rng(seed).random((len(X), 2))))
 
     monkeypatch.setattr(timed_fits, "METHODS", {"truth": by_truth, "blind": blind})
     monkeypatch.setattr(timed_fits, "worker", lambda: ThreadPoolExecutor(1))

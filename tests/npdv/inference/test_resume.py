@@ -16,6 +16,7 @@ from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.npdv import Schedule
 from pyro_models.npdv.inference import checkpoints
 from pyro_models.npdv.inference.plan import TrainingPlan
+from pyro_models.npdv.inputs.encoding import column_moments
 from pyro_models.visualization import TSNE, UMAP
 
 Y = make_blobs(90, 6, centers=3, random_state=0)[0]
@@ -139,3 +140,11 @@ def test_the_command_resumes(trouble, tmp_path, monkeypatch, capsys):
     assert "--resume" in capsys.readouterr().err
     assert main([*command, "--resume"]) == 0
     np.testing.assert_allclose(pd.read_csv(tmp_path / "run/points.csv")[["x", "y"]], unbroken, rtol=1e-7)
+
+
+def test_the_columns_moments_have_the_bits_that_older_checkpoints_hashed():
+    values = np.random.default_rng(0).normal(size=(400, 784))
+    low, span = values.min(0), np.ptp(values, axis=0)
+    shares = (values - low) / span
+    spread = span * np.sqrt(np.einsum("nd,nd->d", shares, shares) / 400 - (shares.sum(0) / 400) ** 2)
+    np.testing.assert_array_equal(column_moments(values)[1], spread)

@@ -5,22 +5,31 @@ import copy
 import numpy as np
 import pytest
 import torch
+from pyro import poutine
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from pyro_models import NPDV
+from pyro_models.clustering.responsibilities import Coarsening, Neighbours, as_matrix, responsibilities
 from pyro_models.errors import OutOfMemoryError
 from pyro_models.guides import GaussianGuide
 from pyro_models.kernels import NNGPReLUKernel
 from pyro_models.likelihoods import GaussianLikelihood
-from pyro_models.neighbours import search
+from pyro_models.neighbours.edges import directed_matrix
+from pyro_models.neighbours.inverted_file import InvertedFile
+from pyro_models.neighbours.search import Shortlists
 from pyro_models.npdv import Schedule
-from pyro_models.npdv.inference.svi import MinibatchSVI
+from pyro_models.npdv.inference.svi import HeldPrior, MinibatchSVI, objective_terms
+from pyro_models.priors.members import Members
 from pyro_models.runtime import compiled
 from pyro_models.runtime.distributed import Ranks
+from pyro_models.runtime.parts import Start
+from pyro_models.runtime.products import inner_products
+from pyro_models.runtime.shards import Shard
 from pyro_models.runtime.training.row_adam import RowAdam
 from pyro_models.runtime.training.terms import site_terms, trace_pair
 from pyro_models.visualization import NoVisualization, repulsion
+from pyro_models.visualization.descent import descend
 
 Y, CLASSES = make_blobs(301, 24, centers=4, random_state=0)
 BRIEF = {"likelihood": GaussianLikelihood(16), "max_clusters": 12}
@@ -42,7 +51,9 @@ def both_ways(monkeypatch):
 
     def run(compute):
         results, calls, compile_loop = [], [], compiled._compiled
-        monkeypatch.setattr(compiled, "_compiled", lambda body: calls.append(body) or compile_loop(body))
+        monkeypatch.setattr(
+            compiled, "_compiled", lambda body, **how: calls.append(body) or compile_loop(body, **how)
+        )
         monkeypatch.setattr(compiled, "WORK_PER_THREAD", 1)
         for least, threads in ((np.inf, 1), (0, 1), (0, 3)):
             monkeypatch.setattr(compiled, "LEAST_WORK", least)
@@ -93,10 +104,62 @@ def test_the_maps_gradient_is_the_plain_one(program, both_ways, monkeypatch):
     assert_near(tuned, plain, 1e-4)
 
 
-def test_the_inverted_file_finds_the_plain_ones_neighbours(both_ways, monkeypatch):
-    monkeypatch.setattr(search, "EXACT_LIMIT", 10)
+def test_the_inverted_file_finds_the_plain_ones_neighbours(both_ways):
     points = torch.randn(900, 5)
-    torch.testing.assert_close(*both_ways(lambda: search.neighbours(points, 12)))
+
+    def compute():
+        lists = Shortlists.empty(points, 12)
+        InvertedFile([points], Shard(900)).search([points], lists)
+        return lists.numbers
+
+    torch.testing.assert_close(*both_ways(compute))
+
+
+def test_a_step_of_the_map_is_the_plain_one(both_ways):
+    def compute():
+        points, gradient, velocity = 3 * torch.randn(3, 200, 2)
+        descend(points, gradient, velocity, gains := torch.rand(200, 2), 1.5)
+        return [points, velocity, gains]
+
+    assert_near(*both_ways(compute), 1e-6)
+
+
+def test_the_responsibilities_are_the_plain_ones(program, both_ways):
+    prior, mean, count = program.model.prior, program.moments().mean, 70
+    prior.setup(Start(mean, mean, mean, mean[0], 2, count))
+    weights = as_matrix(torch.arange(301)[:, None] % count, torch.zeros(301, 1), count)
+    prior.fit(Members(weights, mean, smoothing := torch.full_like(mean[0], 0.1)))
+    near = Neighbours(
+        directed_matrix(program.model.graph.neighbours, program.model.graph.affinities()), weights
+    )
+
+    def compute():
+        found = responsibilities(prior, mean, smoothing, Coarsening(2.0, 3.0), near)
+        return [
+            torch.zeros(301, count).scatter_(1, found.components, v)
+            for v in (found.logits.exp(), found.shares)
+        ]
+
+    assert_near(*both_ways(compute), 1e-3)
+
+
+def test_onednn_gives_the_plain_product_and_gradients():
+    rows, others = torch.randn(700, 130).requires_grad_(), torch.randn(130, 100).T.requires_grad_()
+    weights, found = torch.randn(700, 100), [inner_products(rows, others), rows @ others.T]
+    assert type(found[0].grad_fn) is not type(found[1].grad_fn)
+    assert_near(*([p, *torch.autograd.grad(p, [rows, others], weights)] for p in found), 1e-6)
+
+
+def test_a_held_draw_of_the_prior_gives_the_programs_terms(program):
+    held, batch = HeldPrior(program.model.prior), program.data
+    torch.manual_seed(0)
+    ours = objective_terms(
+        program.model.bare, program.guide, batch, held, mirrored=False, path_derivative=False
+    )
+    program.model.clustering.used = 0
+    torch.manual_seed(0)
+    theirs = site_terms(*trace_pair(program.model.bare, poutine.replay(program.guide, held.draw), batch))
+    torch.testing.assert_close(ours, theirs, check_dtype=False)
 
 
 def test_each_row_of_a_sparse_table_has_an_adam_of_its_own():
@@ -183,6 +246,8 @@ def test_a_gpu_finds_the_cpus_objective_and_map_gradient(cuda, fitted, tmp_path)
 
 
 @pytest.mark.cuda
-def test_minibatches_and_the_mesh_find_the_classes_on_a_gpu(cuda):
-    rows, classes = make_blobs(6000, 24, centers=4, random_state=0)
-    assert adjusted_rand_score(classes, NPDV(device=cuda).fit_predict(rows)) > 0.99
+@pytest.mark.parametrize("sample_size", [None, 1000])
+def test_minibatches_and_the_mesh_find_the_classes_on_a_gpu(cuda, sample_size):
+    rows, classes = make_blobs(6500, 24, centers=4, random_state=0)
+    model = NPDV(device=cuda, schedule=Schedule(sample_size=sample_size)).fit(rows[:6000])
+    assert adjusted_rand_score(classes, np.append(model.labels_, model.predict(rows[6000:]))) > 0.99
