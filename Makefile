@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+# glibc would hand freed memory back after each step of a fit, and fault it in again for the next.
+KEEP_HEAP := MALLOC_TRIM_THRESHOLD_=536870912 MALLOC_MMAP_THRESHOLD_=33554432
 
 .PHONY: install demo test lint gpu
 
@@ -11,7 +13,7 @@ demo: install
 	$(BIN)/python scripts/fit_npdv.py --dataset digits --out runs/digits
 
 test: install $(VENV)/.oracle
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(KEEP_HEAP) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 # The benchmark downloads MNIST unless $PYRO_MODELS_DATA has it. A step that fails spares the others.
 gpu: install
