@@ -1,4 +1,9 @@
-"""Compiled inner loops for large float32 tensors on a CPU. Each has a fallback in plain PyTorch."""
+"""Compiled inner loops for large float32 tensors on a CPU. Each has a fallback in plain PyTorch.
+
+They run the kernel's layers and their backward pass, the 2-D map's attraction and mesh, and the neighbours'
+distances. The fallback serves small data, float64, CUDA and machines where numba does not load, and the tests
+compare the two.
+"""
 
 import ctypes
 import threading

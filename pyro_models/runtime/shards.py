@@ -1,6 +1,9 @@
 """Tables with a row for each point, dealt among processes. Of P processes, rank r holds rows r, r + P, ...
 
 In a process alone, the shard is the whole table and every exchange is a plain selection.
+
+In a sharded fit a `Batch`'s `rows` are places in the process's own tables, while `neighbours`, `anchors` and
+the map number all the points. `Shard` translates.
 """
 
 import tempfile

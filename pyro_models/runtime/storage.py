@@ -87,7 +87,10 @@ def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _write_weights(folder: Path, tensors: Mapping[str, Tensor]) -> str:
-    """Straight to the file, so a large checkpoint needs no copy in memory. Returns the checksum."""
+    """Straight to the file, so a large checkpoint needs no copy in memory. Returns the checksum.
+
+    Before its version 0.8, safetensors makes that copy itself.
+    """
     separate, owners = {}, set()
     for name, tensor in tensors.items():
         tensor = tensor.detach().cpu().contiguous()

@@ -1,4 +1,8 @@
-"""Whether one fit's probabilities say what a fit with another seed will find."""
+"""Whether one fit's probabilities say what a fit with another seed will find.
+
+Each fit's 90% interval for the number of clusters, and its probabilities for the pairs of `ROWS` rows, are
+tested on the other seeds' central partitions.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import permutations

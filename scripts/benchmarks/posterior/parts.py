@@ -1,4 +1,7 @@
-"""Whether the GP, the map's pull and the mixture's pull help on hard data, and with more joint training."""
+"""Whether the GP, the map's pull and the mixture's pull help on hard data, and with more joint training.
+
+A "joint" variant has five times the joint rounds, and searches for the neighbours again in each.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any

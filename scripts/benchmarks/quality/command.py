@@ -21,8 +21,19 @@ from pyro_models.cli.output_folder import check_writable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser(description="Compare NPDV with its peers. Markdown tables go to standard output.")
-    parser.add_argument("folder", type=Path, help="a folder of .npz sets with the keys X and y")
+    parser = Parser(
+        description="Compare NPDV with its peers. Markdown tables go to standard output. Each result is "
+        "cached by the data, the seed and the method's code. k-NN is the leave-one-out accuracy of the vote "
+        "of the k nearest points in the map. Triplet accuracy is the share of random triplets whose order of "
+        "distances the map keeps. Agreement is the mean ARI between the clusters of two seeds. Error recall "
+        "is the share, of the points that disagree with their cluster's majority label, that are in the "
+        "least confident fifth; chance is 0.2."
+    )
+    parser.add_argument(
+        "folder",
+        type=Path,
+        help="a folder of .npz sets with the keys X and y. Rows labelled -1 are fitted but not scored",
+    )
     names = ["peers", "variants", *all_methods()]
     parser.add_argument(
         "--methods",
@@ -30,7 +41,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         choices=names,
         default=["peers", "npdv"],
         metavar="M",
-        help=f"any of: {', '.join(names)} (default: peers npdv)",
+        help=f"any of: {', '.join(names)} (default: peers npdv). Peers have their libraries' defaults, "
+        "except as follows. pca: on 50 principal components. leiden: 15 cosine neighbours on those. "
+        "umap-*-hdbscan: clusters of at least 1%% of the map's points, with noise as one cluster. "
+        "dp-mixture: scikit-learn's, with 40 full components on 20 principal components. hdbscan: on the "
+        "rows, with clusters of at least 1%% and at least 10. bertopic: UMAP to five dimensions (cosine, 15 "
+        "neighbours, min_dist=0), then HDBSCAN with clusters of at least 10. In hdbscan, evoc and bertopic a "
+        "noise point joins the cluster of its nearest clustered point",
     )
     parser.add_argument("--sets", nargs="+", metavar="NAME", help="file names without .npz (default: all)")
     parser.add_argument(

@@ -35,7 +35,14 @@ HEADER = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser(description="Time whole fits, after a warm-up. A Markdown table goes to standard output.")
+    parser = Parser(
+        description="Time whole fits, after a warm-up that imports and compiles. A Markdown table goes to "
+        "standard output. The methods take turns, on memory-mapped rows. NPDV's time includes checkpoints, "
+        "and UMAP's and openTSNE's include their 50 principal components. UMAP and EVoC are unseeded, which "
+        "lets them use all the threads. HDBSCAN is the hdbscan package, with min_samples=10 and clusters of "
+        "at least N / 140 rows and at least 10. Noise counts as one cluster. Peak memory is the process's "
+        "during the fit, with its libraries and compiled code."
+    )
     parser.add_argument("data", choices=["mnist", "generated"], help="generated: 20 classes in 50 columns")
     parser.add_argument("--rows", nargs="+", type=whole_number(100), default=[10_000], metavar="N")
     methods = list(timed_fits.METHODS)
