@@ -37,6 +37,10 @@ class PyroAutoguide(LatentGuide):
     The autoguide is built for a model whose one site is x, (N, 1, Q), and starts at the principal
     components. A flow takes no start, so its draws are scaled and shifted by parameters that do start there.
 
+    A joint autoguide is refused if it would need more than 2^25 numbers. So are `AutoLaplaceApproximation`,
+    `AutoDiscreteParallel` and the options `init_loc_fn` and `create_plates`. For a subclass of your own, or
+    options that JSON cannot hold, pass the same `guide=` to `NPDV.load`.
+
     Args:
         kind: The autoguide's class, a `functools.partial` of it, or its name in `pyro.infer.autoguide`.
         **options: Arguments for its constructor.

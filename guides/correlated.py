@@ -48,6 +48,8 @@ class FullCovarianceGuide(GaussianGuide):
     """A Gaussian guide with a full covariance for each row.
 
     q(x_n) = N(mu_n, S_n L_n L_n^T S_n), with S_n diagonal and L_n unit lower triangular.
+
+    N Q^2 may be at most 2^27.
     """
 
     def setup(self, start: Start) -> None:

@@ -96,7 +96,12 @@ class TableFeaturizer:
 
 
 def share_a_unit(values: NDArray[Any]) -> bool:
-    """Whether the columns' relative scale looks meaningful, as that of pixels, genes or coordinates is."""
+    """Whether the columns' relative scale looks meaningful, as that of pixels, genes or coordinates is.
+
+    Under 50 varying columns, the largest standard deviation must be within 3 times the median and 5 times the
+    smallest. From 50, the largest range must be within 10 times the lower quartile of the ranges. From 500,
+    it is also enough that no value is negative and most are zero, as with counts.
+    """
     ranges = _ranges(values)
     varies = ranges > 0
     if not varies.any():

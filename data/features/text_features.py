@@ -80,12 +80,17 @@ def text_dataset(
 ) -> Dataset:
     """Texts as a `Dataset` of TF-IDF weights or word vectors, chosen by the texts' number, length and order.
 
+    A word is a run of letters and digits, such as x11: two or more in ASCII, and otherwise three. It must
+    occur in 5 texts, or 2 in a collection of under 5,000, and 1 under 100. The function words of languages
+    other than English are left to the IDF weights. Rows have unit length. docs/data.md lists the features.
+
     Args:
         name: The data set's name.
         texts: A list or a column of N strings. None or NaN is an empty text.
         documents: (N,) the number or name of the document that each text was cut from, if known.
         featurizer: That of an earlier data set, to give these texts the same features.
-        stop_words: Words to leave out besides the built-in ones, or the Path of a file of them.
+        stop_words: Words to leave out besides the built-in ones, or the Path of a file of them, in which a
+            line that starts with # is a comment.
     """
     if not (fitted_here := featurizer is None) and stop_words is not None:
         raise InputError("stop_words cannot go with an earlier fit's featurizer, which has its own")

@@ -1,4 +1,8 @@
-"""Size limits on input, checked from a file's header or as it streams in."""
+"""Size limits on input, checked from a file's header or as it streams in.
+
+Arrays, Parquet and .h5ad are checked before any data is loaded, and delimited text has its lines counted
+before it is parsed. A web page or .docx that is too large is named and skipped.
+"""
 
 import math
 

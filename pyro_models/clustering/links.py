@@ -93,6 +93,10 @@ def measure_links(
 ) -> Links:
     """Sum the graph over the fitted components. The keywords are `PartitionPosterior`'s.
 
+    A valley's depth is how much wider neighbourhoods are where two components meet than inside them, in logs,
+    over `valley`. To that is added (s^2 - JOINED^2 / rho) / (APART^2 - JOINED^2) for components s standard
+    deviations apart, as far as they have proved Gaussian by absorbing many starting cells.
+
     Args:
         evidence: With its prior fitted.
         survey: Of the evidence's graph.

@@ -46,6 +46,8 @@ class PartitionPosterior(Assignments):
 
     Which components make a cluster is the site "partition". Its prior is the stick-breaking prior's, and the
     factor "links" is the neighbour graph's evidence: see docs/npdv.md. The guide holds draws from MCMC.
+    q(z) is tempered, and agrees with the neighbours, by the square of the share of the starting components
+    that remain after merging.
 
     Args:
         resolution: The median of the site "resolution", which multiplies `cut` and divides `valley`. Above 1

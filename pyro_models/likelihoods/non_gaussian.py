@@ -27,6 +27,8 @@ class NonGaussianLikelihood(SparseGP):
     Phi^T Phi. So a rare word is less certain than a common one, and a step still costs O(N M^2 + N M D).
     In training mode each call first moves q(U) towards its optimum for the batch.
 
+    Columns that were constant in the fit are left out of a new row's score.
+
     Args:
         n_inducing: The number of inducing points, M. Data with fewer rows gets one for each.
     """

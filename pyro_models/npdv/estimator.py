@@ -135,10 +135,12 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
             y: Ignored.
             groups: Each row's document, patient or site, (N,), for the prior. None or NaN is no group.
             covariates: Nuisance variables such as the batch, (N,) or (N, C), whose effect the likelihood
-                explains. Floats are quantities, and other values are categories. See docs/batches.md.
+                explains. Floats are quantities, and so are integers with under ten rows to a value. Other
+                values are categories. See docs/groups.md.
             known_labels: Each row's class, (N,), or -1, None or NaN where it is unknown.
             checkpoint: A folder where the unfinished fit is saved, every two minutes and on Ctrl-C.
-            resume: Whether to continue the fit that is saved there.
+            resume: Whether to continue the fit that is saved there. If there is none, the fit starts afresh
+                with a warning.
             keep_checkpoint: Whether the finished fit stays there too, so that resuming trains nothing.
 
         Returns:
@@ -176,9 +178,12 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
 
     @in_turn()
     def extend(self, X: Any, *, groups: Any = None, covariates: Any = None) -> Self:
-        """Add rows after the fitted ones, with a short further training. See docs/curation.md.
+        """Add rows after the fitted ones, with a short further training. See docs/after-the-fit.md.
 
         The old clusters keep their numbers and names. `new_clusters_` has the numbers of those that are new.
+
+        Edits stay, but can no longer be undone. The features stay those of the first fit, so a column that
+        was constant is not seen. A model with `NeighbourAgreement` gets the posterior over partitions.
 
         Args:
             X: Rows with the fitted columns, (M, n_features_in_).
@@ -246,7 +251,8 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
             covariates: Those of these rows, if the fit had any.
 
         Returns:
-            The bounds in nats, (M,).
+            The bounds in nats, (M,), for X in its own units. They compare only between rows with the same
+            cells missing, and a row with no cells scores 0.
         """
         return np.concatenate([block.log_densities() for block in self._blocks(X, covariates)])
 
@@ -261,7 +267,8 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
             A named tuple of `embedding` (M, n_components), `probabilities` (M, n_clusters_), `log_density`
             (M,) and `uncertainty` (M,). Its attribute `new_cluster`, (M,), is the probability that a row is
             in none of the fitted clusters; `probabilities` are those given that it is in one. It is NaN for
-            new rows under `MeanField` and `NeighbourAgreement`.
+            new rows under `MeanField`, `NeighbourAgreement` or other `components`, and 0 if the components
+            fill `max_clusters`. It does not see columns that were constant in the fit.
         """
         blocks = self._blocks(X, covariates)
         return queries.place(blocks, self.pool_.named_partitions())
@@ -272,6 +279,10 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
 
     def impute(self, X: Any, *, return_std: bool = False, covariates: Any = None) -> Any:
         """X with its NaN cells filled in by their predictive means.
+
+        Under the Gaussian likelihood, the first call hides cells of up to 512 fitted rows, and scales the
+        deviations so that mean +- 1.645 std covers 90% of them, or more if the errors have heavy tails. The
+        other likelihoods use their own predictive mean and deviation.
 
         Args:
             X: Rows with the fitted columns, (M, n_features_in_). NaN is a missing cell.
@@ -325,6 +336,8 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
     def to_rows(self, y: Any) -> Floats:
         """Draws of the site "y", as `pyro.infer.Predictive` gives them, in the rows and units of the data.
 
+        Data of over 2,048 columns comes back within its principal components.
+
         Args:
             y: Values for the model's points and columns, (..., points, D'). Identical rows are one point.
 
@@ -336,6 +349,8 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
 
     def map_uncertainty(self, X: Any = None, *, covariates: Any = None) -> Floats:
         """How far each row moves in the map over draws of its latent.
+
+        It takes 8 draws. A row that is far from everything gets the map's whole width.
 
         Args:
             X: Rows with the fitted columns, (M, n_features_in_). None stands for the fitted rows.

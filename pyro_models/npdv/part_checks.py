@@ -1,4 +1,10 @@
-"""Refusing, before any training, parts that cannot work alone or together."""
+"""Refusing, before any training, parts that cannot work alone or together.
+
+They are a kernel that is not positive definite or has several outputs; a prior whose `guide` misses one of
+its sites, or that reuses a name of the model's; a mixture whose `forward` declares other weights or
+components than its updates use; `pyro.param`; a learnt posterior with no `rsample`; a distribution of the
+wrong shape; and a guide that can leave the prior's support.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

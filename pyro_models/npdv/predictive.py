@@ -8,6 +8,10 @@ need care, or the data would leak into a draw from the prior:
   the GP's prior if none was. So are the rows' size factors, from their q or their prior.
 - A site that was not given is drawn under the prior's own base measure, not the learnt one.
 - The partition is of all the components, not of those that the fit has used.
+
+The GP's prior is exact on up to 512 rows. What has no prior keeps its fitted value: the kernel's parameters,
+the noise, and the columns' means and scales. With groups, so do their concentration and the clusters of
+components.
 """
 
 import copy

@@ -1,4 +1,8 @@
-"""CSV files that a spreadsheet opens with their accents intact, and without running a formula."""
+"""CSV files that a spreadsheet opens with their accents intact, and without running a formula.
+
+Text that starts with =, +, -, @, a tab or a carriage return gets a leading apostrophe. Numbers such as -1.5
+stay numbers.
+"""
 
 import os
 import re

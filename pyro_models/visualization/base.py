@@ -76,6 +76,8 @@ class Visualization(Part):
 
         The default makes the first call of `follow`, so an override calls `super().initialise`.
 
+        To choose the positions, write to `self.embedding` after that call. Gradients are off.
+
         Args:
             latents: The posterior means, (N, Q).
             graph: Their neighbours and affinities.

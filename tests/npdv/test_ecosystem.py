@@ -197,7 +197,7 @@ def test_anndata_warns_of_raw_counts(adata):
         ("README", "positions", (10, 2)),
         ("docs/npdv", "points", (500, 2)),
         ("docs/python", "points", (300, 2)),
-        ("docs/new-rows", "std", (20, 10)),
+        ("docs/after-the-fit", "std", (20, 10)),
     ],
 )
 def test_the_manuals_examples_run(page, name, shape, tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ BLOCKS = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 @pytest.fixture
 def _in_a_folder_with_my_parts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("my_parts.py").write_text("\n".join(BLOCKS[:3]), "utf-8")
+    Path("my_parts.py").write_text("\n".join(BLOCKS[:2]), "utf-8")
 
 
 pytestmark = pytest.mark.usefixtures("_in_a_folder_with_my_parts")

@@ -1,4 +1,8 @@
-"""Excel workbooks."""
+"""Excel workbooks.
+
+The default sheet is the first visible one that is more than a cover. A formula gives its last saved value,
+and is empty if it has none.
+"""
 
 import zipfile
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""JSON Lines, and JSON that holds a table in any of the usual shapes."""
+"""JSON Lines, and JSON that holds a table in any of the usual shapes.
+
+The records may be wrapped in an object, or in any orientation of pandas' `to_json`.
+"""
 
 import json
 import re

@@ -1,4 +1,14 @@
-"""What each column of a table is. Its values decide, and a word of its name counts only where they agree."""
+"""What each column of a table is. Its values decide, and a word of its name counts only where they agree.
+
+Identifiers are whole numbers under names such as id, CustomerId, SKU or zip; an unnamed first column; whole
+numbers that never repeat where measurements would; numbers with leading zeros; and strings that hardly
+repeat. Numbers that may be either identifiers or amounts are used, and named in a warning.
+
+Labels have the name label or target; or few values under a name such as class or species; or are codes 0, 1,
+2, ... by which the file is sorted, or in the first or last column of a file without a header. Dates are told
+by their spelling, or are numbers that can be dates under a name such as year_built or created_at. A name
+counts by its whole words, so uric_acid and start_salary are measurements.
+"""
 
 import re
 from collections import Counter

@@ -1,6 +1,8 @@
 """Rows that sum up others: totals, subtotals, means and deviations. Their values tell, in any language.
 
 A row counts as one if half of its cells agree with the statistic, and an ordinary row would hardly do so.
+
+A row called Total that sums nothing is kept, with a note.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""What `npdv apply` does."""
+"""What `npdv apply` does.
+
+Every row of data gets a row of output: empty rows are flagged, and totals are kept with a note. Columns are
+matched by name, and others are set aside. A column keeps the decimal mark that it had in the fit, unless the
+new file's numbers contradict it or `--decimal` is given.
+"""
 
 import argparse
 import warnings

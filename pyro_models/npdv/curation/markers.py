@@ -1,4 +1,8 @@
-"""The genes that are higher in each cluster than in the other cells."""
+"""The genes that are higher in each cluster than in the other cells.
+
+They are sought among all genes of `X` or the layer. Raw counts are first brought to the median depth and
+logged.
+"""
 
 from collections.abc import Sequence
 

@@ -25,7 +25,7 @@ class Curation(Inspection):
     """Edits need no refit, are saved with the model, and hold wherever the fitted clusters are named.
 
     `sample_partitions`, `co_clustering`, `same_cluster_probability` and `n_clusters_posterior` read the
-    posterior itself, which no edit changes. docs/curation.md has examples.
+    posterior itself, which no edit changes. docs/after-the-fit.md has examples.
     """
 
     def rename(self, names: Mapping[int, str | None]) -> Self:

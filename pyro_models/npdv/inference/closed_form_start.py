@@ -5,6 +5,10 @@ principal component of variance v. That share gives the latent's posterior mean 
 scale. PCA would keep every component above the noise, those too that are curved functions of the others. So
 each candidate prunes the components beyond a gap in the spectrum, and the model's own ELBO judges whether its
 GP makes up for them. No latent is removed: a pruned one starts near its prior, and SVI may bring it back.
+
+The ranks are compared on a sample, with a short fit to settle a close call. The start is taken if the best
+rank is below Q and leaves under a quarter of the variance as noise. It needs four columns, `GaussianGuide`,
+`GaussianLikelihood` with its usual `start_noise`, and a free length scale for each latent.
 """
 
 import math

@@ -48,7 +48,18 @@ class Schedule:
     """The lengths and rates of NPDV's training.
 
     A fit is a warm-up, the map's layout, then joint rounds on the whole objective. None leaves a setting to
-    the data's size and the kind of map, as docs/npdv.md lists.
+    the data's size and the kind of map:
+
+                                       batch_size  max_warm_up  learning_rate  rounds  round_map_steps
+        t-SNE or UMAP, over 3,000 rows       3000          200           0.06       2               50
+        the same, after a sample             3000          200           0.06       1              100
+        otherwise                            8192          400           0.03       4               25
+
+    In the first two cases the learning rate falls to a fifth. A warm-up from the principal components takes
+    at least 50 steps there and 100 otherwise; one from the closed-form start takes at least 40. A matrix
+    factorization takes three times the steps, because its map is the latents' whole shape, which converges
+    later than their neighbourhoods. If the warm-up's length is fixed, `fit` does not warn of convergence:
+    only `convergence_`, the command and the report say whether it was long enough.
 
     Args:
         warm_up: SVI steps on the model without its map and clustering factors, from the principal

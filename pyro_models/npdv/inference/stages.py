@@ -68,6 +68,8 @@ def warm_up(program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule, *, 
     """SVI on the model without its map and clustering factors.
 
     After the `closed_form` start, which is near the optimum, the test of convergence may end it sooner.
+
+    The posterior of the inducing values has a closed form, which on a minibatch is the batch's own.
     """
 
     def steps(on_a_full_batch: int) -> int:
@@ -141,7 +143,11 @@ def start_clusters(program: Program, ranks: Ranks) -> Stage:
 
 
 def joint_rounds(program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule, ranks: Ranks) -> Stage:
-    """Update q(x), the map and q(z) in turn, on the whole objective."""
+    """Update q(x), the map and q(z) in turn, on the whole objective.
+
+    The t-SNE factor holds each point's neighbours at their posterior means, so that it is a sum over points:
+    x_n feels its own affinities, not those of others for it.
+    """
     model, visualization, count = program.model, program.model.visualization, schedule.round_map_steps
 
     def run(number: int) -> None:

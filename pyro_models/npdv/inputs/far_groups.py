@@ -1,6 +1,8 @@
 """Groups of rows so far apart that the gaps between them would hide all other structure.
 
 Each group is translated towards the others for the fit. That keeps the distances within it, and its density.
+
+It applies to dense rows under the Gaussian likelihood. Imputed and generated rows are in the data's units.
 """
 
 import warnings

@@ -26,6 +26,8 @@ class ChainAgreement:
 
     The distance between two partitions is the share of the pairs of rows joined by one that the other parts.
 
+    It compares posteriors: where those are wide, chains can agree and still report different counts.
+
     Args:
         within: The distance between two draws of one chain.
         between: That between draws of two chains. It equals `within` if their posteriors are the same.

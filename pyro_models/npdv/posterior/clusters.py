@@ -36,6 +36,9 @@ class Inspection:
     in the weights. Empty rows count in no cluster, and each has the clusters' weights as its probabilities.
     A `resolution` above 1 gives finer clusters, and one below 1 coarser. With several chains the answers
     are the pool's, but for `neighbours` and `outlier_scores`, which read the central one.
+
+    At a resolution other than 1, each drawn cluster is first renamed to one of that cut's, so the answers
+    leave out splits within those.
     """
 
     fitted_: Fitted
@@ -43,6 +46,8 @@ class Inspection:
 
     def summary(self, resolution: float = 1.0) -> pd.DataFrame:
         """A row for each cluster: its size, its weight with a 95% credible interval, and its overlap.
+
+        The weights and intervals come from 4,000 draws of the sticks and the partition.
 
         Args:
             resolution: As in `probabilities_at`.
@@ -78,6 +83,9 @@ class Inspection:
         self, n_draws: int = 1000, random_state: int = 0, *, vary_clusters: bool = False
     ) -> pd.DataFrame:
         """Each group's weight for each cluster, with a 95% credible interval. See docs/groups.md.
+
+        The draws are by Gibbs sampling, with the concentration and the shared weights at their modes.
+        Identical rows count once in each group that has them.
 
         Args:
             n_draws: The number of draws behind the means and intervals.
@@ -206,6 +214,8 @@ class Inspection:
         They are `n_clusters`; `effective_clusters`, the exponential of the entropy of the clusters' weights;
         `largest_weight`; and `pair_probability`, that two new rows share a cluster. A chain keeps 256
         partitions, which come in random order, so the effective sample size says little.
+
+        ArviZ's R-hat is NaN for one chain, and for a count that never varies.
 
         Args:
             n_draws: The number of draws of each chain.

@@ -1,4 +1,8 @@
-"""The posterior over clusters of one or more chains: a mixture of theirs, with aligned labels."""
+"""The posterior over clusters of one or more chains: a mixture of theirs, with aligned labels.
+
+Chains weigh equally, but for 2% more to the most central one, which so decides an even vote. A cluster that
+only some chains find has about their share as its probability.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,7 @@
-"""Figures of a fitted NPDV for a paper. Each draws on the `ax` that it is given, and returns it."""
+"""Figures of a fitted NPDV for a paper. Each draws on the `ax` that it is given, and returns it.
+
+Maps of over 5,000 points are rasterized inside a PDF or SVG.
+"""
 
 from collections.abc import Sequence
 from typing import Any

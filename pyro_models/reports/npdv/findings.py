@@ -53,7 +53,24 @@ def findings(data: Dataset, model: NPDV) -> dict[str, Any]:
 
 
 def write_findings(path: Path, found: Mapping[str, Any]) -> None:
-    """Save `findings` for `npdv inspect`, less the pictures, word counts and draws, which are the page's."""
+    """Save `findings` for `npdv inspect`, less the pictures, word counts and draws, which are the page's.
+
+    The file is one gzipped JSON object, cut to the same limits as the page. An array is {"dtype", "shape",
+    "base64"}, of little-endian bytes in C order. What the data lacks is null. For N rows, the keys are
+
+        kind, format           "NPDV" and 1. A later format is refused, with a request to upgrade.
+        name, warnings         The data's name, and the fit's warnings.
+        ids, texts, empty      The rows. `texts_cut_at` is the length at which the texts were cut.
+        labels                 `names`, and (N,) `codes`.
+        others                 The `name` and `cells` of each of the input's other columns.
+        features               `names`; (N, columns) `values` in the file's units; `categories`, the column
+                               that each is a value of, or ""; and `of`, the number of columns in all.
+        embedding, neighbours  (N, 2 or 3) positions, and (N, up to 6) row numbers.
+        outlier, spread        (N,) outlier scores and map uncertainties.
+        levels                 For each `resolution`, coarsest first: `clusters`, their `similarity`, each
+                               row's three `likeliest` clusters, their `probabilities`, and its `entropy`.
+        fitted_level           The index in `levels` of the fit's own clusters.
+    """
     path.write_bytes(
         pack("NPDV", {key: found[key] for key in found if key not in ("pixels", "terms", "tree")})
     )

@@ -36,6 +36,10 @@ def write_report(
 ) -> None:
     """Write the interactive page of a fit, as one HTML file that works offline.
 
+    So that it opens fast, the page leaves out a resolution with over 2^26 rows times clusters, and has fewer
+    than 30 draws beyond 66,000 rows. It pools a column's rarest values beyond 1,000, and draws no shares for
+    one with over 60. The similarity shows 80 clusters, the shares 60, and the cross table 40 labels.
+
     Args:
         path: The file to write.
         data: The N rows that `model` was fitted to, in the same order.

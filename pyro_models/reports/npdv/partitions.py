@@ -32,7 +32,10 @@ def tree_and_draws(model: NPDV, leaves: Leaves) -> dict[str, Any]:
 
 
 def fates(model: NPDV, leaves: Leaves, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For the clusters `labels`: their `summaries.pair_probabilities`, and the chance that each stands."""
+    """For the clusters `labels`: their `summaries.pair_probabilities`, and the chance that each stands.
+
+    Each point counts in its likeliest component.
+    """
     held, counted = np.zeros((labels.max() + 1, leaves.draws.shape[1])), model.fitted_.counted
     np.add.at(held, (labels[counted], leaves.leaf_of[model.fitted_.point_of[counted]]), 1)
     return summaries.pair_probabilities(leaves.draws, held), summaries.standing_probabilities(
