@@ -36,7 +36,7 @@ def public(package: ModuleType) -> Iterator[tuple[str, Any]]:
         if inspect.isclass(value) and issubclass(value, BaseEstimator) and package.__name__ == "pyro_models":
             for owner in (base for base in value.__mro__ if base.__module__.startswith("pyro_models.")):
                 for member in vars(owner):
-                    if not member.startswith(("_", "set_")):
+                    if not member.startswith("_") and not member.endswith(("_request", "set_output")):
                         yield f"{name}.{member}", getattr(value, member)
 
 

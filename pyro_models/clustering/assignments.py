@@ -25,7 +25,7 @@ from pyro_models.priors import GroupedPrior, MixturePrior
 from pyro_models.priors.components import BLOCK, Statistics
 from pyro_models.priors.members import Members
 from pyro_models.runtime.distributed import Ranks
-from pyro_models.runtime.parts import ALONE, Part, Start
+from pyro_models.runtime.parts import ALONE, Batch, Part, Start
 
 SAMPLE_PER_CELL, SEEDING_PER_CELL = 30, 8
 NEGLIGIBLE_LOGIT = -60.0
@@ -126,18 +126,18 @@ class Assignments(Part):
     def restored(self) -> None:
         """Called when the buffers have been overwritten, from a file or from another rank."""
 
-    def group(self, prior: MixturePrior) -> Tensor | None:
-        """The model's sites and factors for the grouping of the components. Returns `names` for `observe`."""
+    def sample_partition(self, prior: MixturePrior) -> Tensor | None:
+        """The sites of the components' partition. Returns their known classes, for `observe_labels`."""
         return None
 
-    def guide_grouping(self) -> None:
-        """The guide's sites for the grouping."""
+    def guide_partition(self) -> None:
+        """The guide's sites for the partition."""
 
-    def forward(self, z: Tensor, rows: Tensor) -> None:
+    def coarsening_factors(self, z: Tensor, rows: Tensor) -> None:
         """Factors on z, inside the model's plate."""
 
-    def observe(self, names: Tensor | None, z: Tensor, rows: Tensor) -> None:
-        """The known labels' site, inside the model's plate. `names` are from `group`."""
+    def observe_labels(self, classes: Tensor | None, z: Tensor, batch: Batch) -> None:
+        """The known labels' site, inside the model's plate. `classes` are from `sample_partition`."""
 
     def guide(self, rows: Tensor) -> None:
         """The site "z", inside the guide's plate."""

@@ -27,6 +27,7 @@ from pyro_models.clustering.responsibilities import (
 )
 from pyro_models.clustering.sampler import sample_chain
 from pyro_models.clustering.side.known import KnownLabels
+from pyro_models.errors import InputError
 from pyro_models.neighbours.edges import directed_matrix, listed_matrix
 from pyro_models.neighbours.survey import Survey
 from pyro_models.priors import MixturePrior
@@ -34,7 +35,7 @@ from pyro_models.priors.partition import GibbsPartition
 from pyro_models.runtime.compiled import on_threads
 from pyro_models.runtime.distributed import Ranks
 from pyro_models.runtime.options import check_not_negative, check_positive
-from pyro_models.runtime.parts import Start
+from pyro_models.runtime.parts import Batch, Start
 
 CHAINS, DRAWS = 32, 8
 POINTS_PER_COMPONENT, COMPONENTS_PER_ROOT, MOST_COMPONENTS = 8, 4, 1000
@@ -128,7 +129,7 @@ class PartitionPosterior(Assignments):
         self.used = 0
         """The number of components that hold points. They come first."""
 
-    def group(self, prior: MixturePrior) -> Tensor | None:
+    def sample_partition(self, prior: MixturePrior) -> Tensor | None:
         if not self.used:
             return None
         resolution = self._sample_resolution()
@@ -137,17 +138,19 @@ class PartitionPosterior(Assignments):
         pyro.factor("links", self.repulsion.new_tensor(log_factor))
         return self.known(partition) if self.known else None
 
-    def guide_grouping(self) -> None:
+    def guide_partition(self) -> None:
         """Each chain stands for an equally likely range of resolutions, and ran at its median."""
         if not self.used:
             return
         resolution, draws = self._sample_resolution(), self.draws[..., : self.used].long()
+        if resolution.numel() > 1:
+            raise InputError("partitions are drawn one at a time; leave Predictive's `parallel` off")
         if self.spread:
             chain = int(CHAINS * norm.cdf(math.log(resolution / self.resolution) / self.spread))
             draws = draws[min(chain, CHAINS - 1)]
         pyro.sample("partition", Draws(draws.reshape(-1, self.used)))
 
-    def forward(self, z: Tensor, rows: Tensor) -> None:
+    def coarsening_factors(self, z: Tensor, rows: Tensor) -> None:
         """The two factors of `Coarsening`, with the neighbours held at their q(z). z must be a candidate."""
         if not self.used:
             return
@@ -157,17 +160,16 @@ class PartitionPosterior(Assignments):
         )
         chosen = components == z[..., None]
         pyro.factor("agreement", temperature * agreement * (chosen * self.shares[rows]).sum(-1))
-        logits = (
-            logits - self.tilts[rows] if self.has_groups else logits
-        )  # Groups and votes are not tempered.
+        # Groups and votes are not tempered.
+        logits = logits - self.tilts[rows] if self.has_groups else logits
         if self.known:
             logits = (logits - self.known.tilts(rows, components)).log_softmax(1)
         log_q = logits.where(chosen, -math.inf).amax(-1)
         pyro.factor("tempering", ((1 - temperature) * log_q).where(log_q.isfinite(), -math.inf))
 
-    def observe(self, names: Tensor | None, z: Tensor, rows: Tensor) -> None:
-        if self.known and names is not None:
-            self.known.observe(names, z, rows)
+    def observe_labels(self, classes: Tensor | None, z: Tensor, batch: Batch) -> None:
+        if self.known and classes is not None and batch.y is not None:
+            self.known.observe(classes, z, batch.rows)
 
     def candidates(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         return self.components.index_select(0, rows).long(), self.logits.index_select(0, rows)

@@ -182,6 +182,9 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
 
         The old clusters keep their numbers and names. `new_clusters_` has the numbers of those that are new.
 
+        From then on every probability is conditional on the old clusters, so it no longer shows how uncertain
+        those are; refit for that. `history_` and `convergence_` stay those of the first fit.
+
         Edits stay, but can no longer be undone. The features stay those of the first fit, so a column that
         was constant is not seen. A model with `NeighbourAgreement` gets the posterior over partitions.
 
@@ -429,7 +432,8 @@ class NPDV(Curation, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
         self.fitted_ = fitted = pool.chains[pool.lead]
         self.pool_, self.history_, self.chain_agreement_ = pool, history, pool.agreement
         self.point_index_ = fitted.point_of.copy()
-        self.convergence_ = convergence(fitted.program, self.schedule, history, fitted.sample_size)
+        sizes = fitted.sample_size, pool.edits.first_points
+        self.convergence_ = convergence(fitted.program, self.schedule, history, *sizes)
         self.embedding_ = fitted.by_row(self.model_.visualization.embedding)
         self._read_clusters()
         self.relevance_, active = fitted.relevance()

@@ -18,7 +18,7 @@ from pyro_models.runtime.parts import Batch
 from pyro_models.visualization import NeighbourGraph, Visualization
 
 PENALTIES = ("map", "agreement", "tempering")
-"""The sites that are in the objective but not in the ELBO."""
+"""The terms of `history_` that are in the objective but not in the ELBO. "map" includes "map_shared"."""
 
 
 class NPDVModel(nn.Module):
@@ -58,19 +58,25 @@ class NPDVModel(nn.Module):
     @simulates
     def forward(self, batch: Batch | None = None) -> None:
         """NN-iWMM times exp(-lambda R(X, V)), with lambda = weight N D, and the clustering's factors."""
-        batch = batch or self.data
+        batch, prior = batch or self.data, self.prior
         z, x, points = self.bare(batch)
-        # Which components make a cluster, the graph's evidence on that, and the class that each is named for.
-        names = self.clustering.group(self.prior) if isinstance(self.prior, MixturePrior) else None
-        weight = self.visualization.weight * batch.features.shape[1]
+        # rho ~ LogNormal; c ~ the prior's partition of the components; the factor links(c, rho).
+        classes = self.clustering.sample_partition(prior) if isinstance(prior, MixturePrior) else None
         with points:
-            if weight:
-                pyro.factor("map", -weight * self.visualization.point_loss(x, batch.rows, self.graph))
+            self._map_factor(x, batch)
             if z is not None:
-                self.clustering(z, batch.rows)
-                if batch.y is not None:
-                    self.clustering.observe(names, z, batch.rows)
-        if weight:
+                self.clustering.coarsening_factors(z, batch.rows)  # "agreement" and "tempering".
+                self.clustering.observe_labels(classes, z, batch)  # "votes" and "known".
+        self._shared_map_factor(batch)
+
+    def _map_factor(self, x: Tensor, batch: Batch) -> None:
+        """Each row's part of -lambda R."""
+        if weight := self.visualization.weight * batch.features.shape[1]:
+            pyro.factor("map", -weight * self.visualization.point_loss(x, batch.rows, self.graph))
+
+    def _shared_map_factor(self, batch: Batch) -> None:
+        """The part of -lambda R that depends on V alone."""
+        if weight := self.visualization.weight * batch.features.shape[1]:
             cached = self.visualization.frozen_loss
             shared = self.visualization.shared_loss() if cached is None else cached
             pyro.factor("map_shared", -weight * batch.total * shared)
@@ -86,7 +92,7 @@ class NPDVGuide(nn.Module):
     @guides_simulation
     def forward(self, batch: Batch | None = None) -> None:
         self.prior.guide()
-        self.clustering.guide_grouping()
+        self.clustering.guide_partition()
         self.points(batch or self.data)
 
     def points(self, batch: Batch) -> None:

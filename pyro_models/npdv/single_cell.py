@@ -86,7 +86,8 @@ def annotate(
     )
     adata.obs[f"{key_added}_probability"] = model.cluster_probabilities_.max(1)
     adata.obs[f"{key_added}_uncertainty"] = model.map_uncertainty()
-    adata.obs.drop(columns=f"{key_added}_name", errors="ignore", inplace=True)
+    if f"{key_added}_name" in adata.obs:
+        del adata.obs[f"{key_added}_name"]
     if any(names := [None if name is None else str(name) for name in model.cluster_names_]):
         shown = np.array([name or str(cluster) for cluster, name in enumerate(names)], object)
         adata.obs[f"{key_added}_name"] = pd.Series(shown[model.labels_], adata.obs.index, dtype=object)

@@ -38,6 +38,10 @@ class InferredDirichletProcess(MixturePrior):
     alpha ~ Gamma(shape, rate) and psi_k ~ Beta(1, alpha). `concentration` is alpha's posterior mean, under
     q(alpha) = Gamma(shape + K - 1, rate - sum_k E log(1 - psi_k)), as in Blei and Jordan (2006).
 
+    It is inferred from the components' weights. Under `PartitionPosterior` the components can far outnumber
+    the clusters, and that mean then serves the partition as a plug-in value: it is no posterior about the
+    clusters. Under `MeanField` the two are the same.
+
     Args:
         shape: The shape of alpha's Gamma prior.
         rate: Its rate.

@@ -76,7 +76,8 @@ def extended(
         program = _trained(own, chain, points_so_far, side, point_of)
         chains.append(replace(chain, program=program, fingerprints=hashes, point_of=point_of, side=side))
     kept = [(sample_of(anchors, cluster), name) for cluster, name in enumerate(names)]
-    return replace(Pool.of(chains), edits=Edits(kept=kept))
+    first_points = pool.edits.first_points or len(lead.fingerprints)
+    return replace(Pool.of(chains), edits=Edits(kept=kept, first_points=first_points))
 
 
 def _anchors(probabilities: Floats, fitted: Fitted, rng: np.random.Generator) -> Indices:

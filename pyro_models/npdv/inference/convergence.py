@@ -8,6 +8,7 @@ from scipy.stats import linregress
 
 from pyro_models.npdv.inference.schedule import ResolvedSchedule, Schedule, resolve
 from pyro_models.npdv.program import Program
+from pyro_models.runtime.parts import Batch
 from pyro_models.runtime.training.history import History
 
 WINDOW = 20
@@ -74,11 +75,11 @@ class ConvergenceTest:
     capped: bool
 
     @classmethod
-    def of(cls, program: Program, schedule: ResolvedSchedule) -> "ConvergenceTest":
-        y = program.data.y
+    def of(cls, data: Batch, schedule: ResolvedSchedule) -> "ConvergenceTest":
+        y = data.y
         assert y is not None
         cells = y.numel() - int(y.isnan().sum()) if y.sum().isnan() else y.numel()
-        cells = cells * program.data.total // len(y)  # A sample's ELBO is scaled to all the rows.
+        cells = cells * data.total // len(y)  # A sample's ELBO is scaled to all the rows.
         window = schedule.svi_steps(WINDOW, len(y))
         return cls(window, cells, schedule.tolerance, schedule.max_warm_up is not None)
 
@@ -91,12 +92,22 @@ class ConvergenceTest:
 
 
 def convergence(
-    program: Program, schedule: Schedule | None, history: History, sample_size: int | None
+    program: Program,
+    schedule: Schedule | None,
+    history: History,
+    sample_size: int | None,
+    points: int | None = None,
 ) -> Convergence:
-    """The test of a finished fit: on its warm-up, or on its joint rounds if those were the longer."""
-    rows, local = program.data.total, program.model.visualization.keeps_neighbours
+    """The test of a finished fit: on its warm-up, or on its joint rounds if those were the longer.
+
+    If rows were added since, the history is of the first `points`.
+    """
+    data = program.data
+    if points and data.y is not None:
+        data = replace(data, y=data.y[:points], total=points)
+    rows, local = data.total, program.model.visualization.keeps_neighbours
     resolved = resolve(schedule or Schedule(), rows, keeps_neighbours=local, sample_size=sample_size)
-    elbo, test = history.get("elbo", []), ConvergenceTest.of(program, resolved)
+    elbo, test = history.get("elbo", []), ConvergenceTest.of(data, resolved)
     joint = resolved.rounds * resolved.joint_steps(rows)
     warm_up = max(0, len(elbo) - joint)
     if test.capped or warm_up >= joint:

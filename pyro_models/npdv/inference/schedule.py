@@ -66,7 +66,8 @@ class Schedule:
             components. None runs until convergence, from a closed-form start where the parts allow one.
         rounds: Joint rounds. Each is SVI steps, steps of the map, and an update of q(z) if the
             clustering pulls on the latents.
-        round_steps: SVI steps in a round.
+        round_steps: SVI steps in a round. After a sample each step is a pass over all rows, and 16% as many
+            are taken, rounded up.
         round_map_steps: Steps of the map in a round.
         batch_size: With more rows than this SVI takes minibatches, and steps are added where a row would be
             in fewer than 16% of them.

@@ -83,7 +83,7 @@ def warm_up(program: Program, svi: MinibatchSVI, schedule: ResolvedSchedule, *, 
     for step in range(fixed):
         yield Action("latents", partial(svi.step, program.model.bare, rate(step), schedule.betas))
     if fixed < most:
-        test = ConvergenceTest.of(program, schedule)
+        test = ConvergenceTest.of(program.data, schedule)
         yield from _until_converged(program, svi, test, rate, range(fixed, most), steps(FEWEST_STEPS))
     svi.read_terms()  # A term that is not finite is named before the latents are used.
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from pyro.ops.stats import gelman_rubin
 from scipy.special import entr
 
 from pyro_models.clustering.trees import Floats
@@ -99,10 +101,9 @@ def label_free_draws(
 
 def r_hat(draws: NDArray[Any]) -> float:
     """Of (chains, draws). They are in no order, so halving the chains would add nothing."""
-    within, between = draws.var(1, ddof=1).mean(), draws.mean(1).var(ddof=1)
-    if not within:
-        return math.inf if between else 1.0
-    return math.sqrt(1 - 1 / draws.shape[1] + between / within)
+    if not draws.var(1).any():
+        return math.inf if draws.mean(1).var() else 1.0
+    return float(gelman_rubin(torch.as_tensor(draws, dtype=torch.float64, device="cpu")))
 
 
 def central_chain(chains: Sequence[Fitted]) -> int:

@@ -16,7 +16,7 @@ from pyro_models.npdv.posterior import side
 from pyro_models.npdv.posterior.agreement import label_free_draws
 from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.posterior.new_rows import Predictor
-from pyro_models.npdv.posterior.pool import Mixture, Pool
+from pyro_models.npdv.posterior.pool import Pool, PooledPartitions
 from pyro_models.runtime.options import check_positive, check_whole
 from pyro_models.runtime.seeding import seeded
 
@@ -172,7 +172,7 @@ class Inspection:
 
         Args:
             rows: Row numbers, or a mask of shape (N,).
-            resolution: As in `probabilities_at`.
+            resolution: As in `co_clustering`.
         """
         return self._drawn(resolution).all_together(np.unique(self._points(rows)))
 
@@ -181,7 +181,9 @@ class Inspection:
 
         Args:
             rows: R row numbers, or a mask of shape (N,).
-            resolution: As in `probabilities_at`.
+            resolution: At any but 1, each drawn cluster is first renamed to one of that cut of the cluster
+                tree. The result is then the probability of sharing a cluster of that cut, which leaves out
+                the splits within those. Edits change neither.
 
         Returns:
             The probabilities, (R, R).
@@ -305,20 +307,21 @@ class Inspection:
         score = torch.cat(scores).masked_fill(empty, torch.nan)
         return self.fitted_.by_row(score - score.nanmedian())
 
-    def _named(self, resolution: float) -> Mixture:
+    def _named(self, resolution: float) -> PooledPartitions:
         check_is_fitted(self)
         check_positive("resolution", resolution)
         return self.pool_.named_partitions(resolution)
 
-    def _drawn(self, resolution: float = 1.0) -> Mixture:
+    def _drawn(self, resolution: float = 1.0) -> PooledPartitions:
         """The draws as they are at the fitted resolution; at any other, renamed to that cut's clusters."""
         check_is_fitted(self)
-        return self.pool_.partitions() if resolution == 1 else self._named(resolution)
+        check_positive("resolution", resolution)
+        return self.pool_.partitions() if resolution == 1 else self.pool_.unedited_partitions(resolution)
 
     def _probabilities(self, resolution: float) -> Floats:
         return self._named(resolution).probabilities()[self.fitted_.point_of]
 
-    def _draw_rows(self, partitions: Mixture, n_draws: int, random_state: int) -> Rows:
+    def _draw_rows(self, partitions: PooledPartitions, n_draws: int, random_state: int) -> Rows:
         check_whole("n_draws", n_draws, 1, MAX_CELLS // len(self.fitted_.point_of))
         rng, point_of, counted = _generator(random_state), self.fitted_.point_of, self.fitted_.counted
         by_point = partitions.sample_points(n_draws, rng)

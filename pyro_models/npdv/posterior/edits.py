@@ -31,10 +31,12 @@ class Edits:
 
     steps: Sequence[Edit] = ()
     kept: Sequence[tuple[Sample, Any]] = ()
+    first_points: int | None = None
+    """After `extend`, the number of points in the first fit, which the history is of."""
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any]) -> "Edits":
-        return cls([Edit(**step) for step in saved["steps"]], saved["kept"])
+        return cls([Edit(**step) for step in saved["steps"]], saved["kept"], saved.get("first_points"))
 
     @property
     def resolution(self) -> float:

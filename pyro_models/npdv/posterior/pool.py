@@ -24,7 +24,7 @@ from pyro_models.priors import GroupedPrior, Prior
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class PooledPartitions:
     """What `Partitions` says of one chain, for a mixture of chains with these `weights`."""
 
     members: Sequence[Partitions]
@@ -41,8 +41,8 @@ class Mixture:
         lacking = self.n_clusters - table.shape[1]
         return np.pad(table, ((0, 0), (0, lacking))) if lacking else table
 
-    def as_fitted(self) -> "Mixture":
-        return Mixture([member.as_fitted() for member in self.members], self.priors, self.weights)
+    def as_fitted(self) -> "PooledPartitions":
+        return PooledPartitions([member.as_fitted() for member in self.members], self.priors, self.weights)
 
     def probabilities(self) -> Floats:
         return self._mean(self.widened(member.probabilities()) for member in self.members)
@@ -132,13 +132,13 @@ class Pool:
     def agreement(self) -> ChainAgreement | None:
         return ChainAgreement.of(self.chains, self.lead) if self.consensus else None
 
-    def partitions(self) -> Mixture:
+    def partitions(self) -> PooledPartitions:
         """As `Fitted.partitions`."""
         return self._mixture([chain.partitions() for chain in self.chains])
 
-    def named_partitions(self, resolution: float = 1.0) -> Mixture:
+    def named_partitions(self, resolution: float = 1.0) -> PooledPartitions:
         """The clusters that are reported: as the `edits` leave them, at this many times their resolution."""
-        named = self._unedited(resolution * self.edits.resolution)
+        named = self.unedited_partitions(resolution * self.edits.resolution)
         if not self.edits.renumbers:
             return named
         chances = named.probabilities()
@@ -151,7 +151,7 @@ class Pool:
             numbers = np.unique(hosts, return_inverse=True)[1][numbers]
         return self._mixture([own.with_draws(np.append(numbers, -1)[own.draws]) for own in named.members])
 
-    def _unedited(self, resolution: float) -> Mixture:
+    def unedited_partitions(self, resolution: float) -> PooledPartitions:
         """As `Fitted.named_partitions`, with numbers that mean the same in every chain."""
         if self.consensus is None:
             return self._mixture([self.chains[0].named_partitions(resolution)])
@@ -189,10 +189,10 @@ class Pool:
         return [(own, own.overlaps(self.consensus.cell_of)) for own in map(occupied, self.chains)]
 
     @cached_property
-    def _at_one(self) -> tuple[Mixture, Indices]:
+    def _at_one(self) -> tuple[PooledPartitions, Indices]:
         return self._numbered(1.0)
 
-    def _numbered(self, resolution: float) -> tuple[Mixture, Indices]:
+    def _numbered(self, resolution: float) -> tuple[PooledPartitions, Indices]:
         """The draws by the clusters' size, largest first; and the number of each group of the consensus.
 
         A group that is no point's likeliest joins the cluster in which most of its probability lies. It
@@ -218,6 +218,6 @@ class Pool:
         numbered = [own.with_draws(np.append(numbers, -1)[own.draws]) for own in renamed]
         return self._mixture(numbered), numbers
 
-    def _mixture(self, members: Sequence[Partitions]) -> Mixture:
+    def _mixture(self, members: Sequence[Partitions]) -> PooledPartitions:
         priors = [chain.program.model.prior for chain in self.chains]
-        return Mixture(members, priors, chain_weights(len(members), self.lead))
+        return PooledPartitions(members, priors, chain_weights(len(members), self.lead))

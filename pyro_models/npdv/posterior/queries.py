@@ -25,7 +25,7 @@ from pyro_models.npdv.posterior.fitted import Fitted
 from pyro_models.npdv.posterior.imputation import Imputer
 from pyro_models.npdv.posterior.new_rows import STEPS, Neighbourhood, Predictor
 from pyro_models.npdv.posterior.partitions import Partitions
-from pyro_models.npdv.posterior.pool import Mixture, Pool
+from pyro_models.npdv.posterior.pool import Pool, PooledPartitions
 from pyro_models.priors import MixturePrior
 from pyro_models.runtime.parts import Batch
 
@@ -156,7 +156,7 @@ class PooledBlock:
         self.blocks, self.lead = blocks, blocks[lead]
         self.weights = chain_weights(len(blocks), lead)
 
-    def probabilities(self, named: Mixture) -> Floats:
+    def probabilities(self, named: PooledPartitions) -> Floats:
         """Given a fitted cluster. So a chain that takes a row for a new cluster's has little say in it."""
         pairs = zip(self.blocks, named.members, strict=True)
         found = [named.widened(block.probabilities(partitions)) for block, partitions in pairs]
@@ -213,7 +213,7 @@ class Placed(_Answers):
     new_cluster: Floats
 
 
-def place(blocks: Iterator[PooledBlock], named: Mixture) -> Placed:
+def place(blocks: Iterator[PooledBlock], named: PooledPartitions) -> Placed:
     answers = [
         (
             b.lead.positions(),

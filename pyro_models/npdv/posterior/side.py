@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyro_models.errors import InputError
-from pyro_models.npdv.posterior.pool import Mixture, Pool
+from pyro_models.npdv.posterior.pool import Pool, PooledPartitions
 
 MAX_DRAWS = 100_000
 MAX_CELLS = 2**25
@@ -29,7 +29,7 @@ def cluster_names(pool: Pool, labels: NDArray[np.intp]) -> NDArray[np.object_]:
 
 def group_table(
     pool: Pool,
-    named: Mixture,
+    named: PooledPartitions,
     n_draws: int,
     level: float,
     rng: np.random.Generator,

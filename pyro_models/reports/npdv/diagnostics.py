@@ -27,6 +27,11 @@ def fit_warnings(model: NPDV) -> list[str]:
     messages, graph = [], model.model_.graph
     if unconverged := model.convergence_.warning():
         messages.append(unconverged)
+    if model.pool_.edits.kept:
+        messages.append(
+            "Rows were added after the fit. The probabilities, the intervals and the number of clusters are "
+            "conditional on the earlier clusters, and so too sure of those. Refit for their uncertainty."
+        )
     if model.fitted_.is_truncated(model.n_clusters_):
         messages.append(
             f"The truncation is full: {model.n_clusters_} clusters of at most {_truncation(model)}. "

@@ -25,7 +25,7 @@ def fit_scores(data: Dataset, model: NPDV) -> dict[str, Any]:
         "n_clusters": model.n_clusters_,
         "latent_dim": len(model.relevance_),
         "active_dims": model.n_active_dims_,
-        "elbo": model.history_.get("elbo", [None])[-1],
+        "elbo": None if model.pool_.edits.kept else model.history_.get("elbo", [None])[-1],
     }
     if chains := model.chain_agreement_:
         r_hat = {name: value if math.isfinite(value) else None for name, value in chains.r_hat.items()}

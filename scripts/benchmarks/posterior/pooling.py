@@ -12,7 +12,7 @@ from benchmarks.sets import LabelledSet
 from pyro_models import NPDV
 from pyro_models.metrics.clusters import error_recall
 from pyro_models.npdv.posterior.partitions import Partitions
-from pyro_models.npdv.posterior.pool import Mixture
+from pyro_models.npdv.posterior.pool import PooledPartitions
 
 CHAINS = 4
 
@@ -45,7 +45,10 @@ def pooling(sets: Sequence[LabelledSet], seeds: Sequence[int]) -> str:
 
 
 def _scores(
-    data: LabelledSet, named: Partitions | Mixture, drawn: Partitions | Mixture, point_of: np.ndarray
+    data: LabelledSet,
+    named: Partitions | PooledPartitions,
+    drawn: Partitions | PooledPartitions,
+    point_of: np.ndarray,
 ) -> list[float]:
     """The log loss is of `co_clustering`, kept 0.001 from certainty, against sharing a class."""
     probabilities, classes = named.probabilities()[point_of][data.scored], data.y[data.scored]

@@ -21,6 +21,9 @@ def test_a_merge_adds_up_probabilities_for_old_and_new_rows(model, fitted, blobs
     assert model.summary()["size"].tolist() == [50, 60, 30]
     assert set(model.cluster_tree()["cluster"].dropna()) == {0, 1, 2}
     np.testing.assert_array_equal(model.sample_partitions(5), fitted.sample_partitions(5))
+    for resolution in (1, 2):
+        together = (each.co_clustering(np.arange(140), resolution) for each in (model, fitted))
+        np.testing.assert_array_equal(*together)
 
 
 def test_names_follow_their_rows_and_every_edit_can_be_undone_after_saving(model, tmp_path):

@@ -8,6 +8,7 @@ from pyro_models.errors import InputError
 from pyro_models.guides import EncoderGuide, SmoothGuide
 from pyro_models.npdv import presets
 from pyro_models.npdv.curation import extension
+from pyro_models.reports.npdv.diagnostics import fit_warnings
 from pyro_models.visualization import NoVisualization
 
 
@@ -26,6 +27,10 @@ def test_a_late_class_founds_a_cluster_and_the_rest_stays(model, fitted, blobs, 
     model = NPDV.load(tmp_path)
     assert model.predict(rows[[0, 60, -1]] + 0.05).tolist() == [0, 1, 3]
     assert not len(model.extend(rows[::17] - 0.05).new_clusters_)
+    assert model.convergence_ == fitted.convergence_
+    assert fitted.convergence_.gain
+    (added,) = set(fit_warnings(model)) - set(fit_warnings(fitted))
+    assert "conditional on the earlier clusters" in added
     np.testing.assert_array_equal(model.labels_[: len(expected)], expected)
 
 

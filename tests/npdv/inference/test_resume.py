@@ -126,6 +126,8 @@ def test_a_checkpoint_serves_only_its_own_fit(trouble, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             model.fit(values, checkpoint=tmp_path, resume=resume)
+    with pytest.raises(InputError, match="keep_checkpoint needs"):
+        NPDV().fit(np.eye(8), keep_checkpoint=True)
     with pytest.raises(InputError, match="needs the checkpoint folder"):
         brief().fit(Y, resume=True)
 

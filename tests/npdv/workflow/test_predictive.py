@@ -33,6 +33,11 @@ def prior(model):
     return Predictive(model.model_, num_samples=DRAWS)()
 
 
+def test_parallel_draws_are_refused_by_name(model):
+    with pytest.raises(InputError, match="`parallel` off"):
+        Predictive(model.model_, guide=model.guide_, num_samples=2, parallel=True)()
+
+
 def is_standard_normal(values):
     return stats.kstest(values.flatten(), "norm").pvalue > 1e-3
 
