@@ -100,6 +100,7 @@ def load_mpi3d(
     """MPI3D (Gondal et al. 2019): a robot arm that carries an object, with seven factors.
 
     The file has `images` alone for a whole grid; a subgrid adds `latents_classes`, seven to an image.
+    It is named like `mpi3d_real_small.npz`.
 
     Args:
         path: The file. By default it is looked for in the data folders, and else downloaded.

@@ -23,6 +23,11 @@ MAX_BYTES = 4 * 2**30
 def read_images(path: str | os.PathLike[str], side: int = 64) -> ImageSet:
     """Read a folder or zip of pictures, or an .npy or .npz file, as an `ImageSet`.
 
+    Pictures are PNG, JPEG, GIF, BMP, TIFF, WebP or PPM files. Mixed sizes are stretched to the commonest,
+    transparency becomes grey, and hidden files are ignored. They are kept at 8 bits, and white in a deeper
+    one is 65,535, so scale 12-bit data first. Pictures and .npz arrays may take 4 GiB of memory; an .npy file
+    is mapped and has no limit.
+
     Args:
         path: A folder or zip of pictures; or an .npy or .npz array of shape (N, H, W), (N, H, W, C) or (N,
             C, H, W).

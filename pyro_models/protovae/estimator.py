@@ -65,7 +65,8 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         objective: `Prototypical()` unless a baseline or an `Objective` of your own is given.
         architecture: The widths of the default networks; by default the paper's.
         encoder: A module from images (B, C, H, W) to a mean and a standard deviation, each (B, d).
-        decoder: A module from latents (B, d) to Bernoulli logits (B, C, H, W).
+        decoder: A module from latents (B, d) to Bernoulli logits (B, C, H, W). Groupified FactorVAE passes
+            it 2d inputs.
         prior: One of `pyro_models.priors`, or a module whose call returns a distribution with event
             shape (d,). The default is a standard normal.
         guide: An `AmortisedGuide`, in place of the encoder and its diagonal normal.
@@ -136,8 +137,8 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self._check()
         earlier = checkpoints.resumed_settings() if checkpoints else None
         settings.warn_of_former_defaults(self, earlier)
-        seed, objective = self.random_state, settings.options_of(self, earlier)["objective"]
-        steps = int(settings.options_of(self, earlier)["max_steps"])
+        resolved = settings.options_of(self, earlier)
+        seed, objective, steps = self.random_state, resolved["objective"], int(resolved["max_steps"])
         aids, device = self.aids or Aids(), resolve_device(self.device)
         shape = shrunk(data.shape, int(self.image_size))
         landmarks: Landmarks | None
@@ -206,6 +207,9 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def fit_factors(self, images: Images) -> Self:
         """Find one number for each factor in the fitted latents, with no labels and no retraining.
 
+        It needs 50 images, and finds at most 32 factors, of which the last may hold little. A closed curve
+        that lies in no plane of the latents is not found.
+
         Args:
             images: As for `fit`; up to 10,000 of them are used.
         """
@@ -237,7 +241,8 @@ class ProtoVAE(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Decode factors to images, as `inverse_transform` decodes codes.
 
         Args:
-            factors: (N, k). A ring's value wraps round; any other is clipped to [0, 1].
+            factors: (N, k). A ring's value wraps round; any other is clipped to [0, 1], and its outer
+                2.5% is blurred.
         """
         dials = self._dials()
         values = _checked_rows(factors, dials.count, "factors").to(self.networks_.device)

@@ -1,4 +1,9 @@
-"""What `protovae study` does: the runs that have no result yet, and then the table and figures."""
+"""What `protovae study` does: the runs that have no result yet, and then the table and figures.
+
+A run's folder is DATA/SETTING/METHOD/seedN, with `result.json`, `model/` and `checkpoint/`. A run that
+diverges is named, the others go on, and the exit status is 1. `--minutes` does not interrupt scoring, and the
+time of a slice that is killed outright is not counted.
+"""
 
 import argparse
 import json

@@ -14,11 +14,12 @@ class Aids:
         pixel_weight: Multiplies the log likelihood. At 4, images of half the side weigh as much against
             the KL.
         anchor: The weight of the squared distance between the first latents and a spectral embedding of
-            the images, if they have a useful one.
+            the images, if they have a useful one. That takes 100 images, or 50 on a closed curve.
         rotations: How many times, at even intervals, the active latents are rotated to make the decoder's
-            Jacobian sparse.
+            Jacobian sparse. They are skipped, with a warning, for Groupified FactorVAE, NPDV's mixtures
+            and any part of your own.
         cool_down: The last share of training, during which the learning rate falls linearly to 0.
-        weight_decay: AdamW's weight decay, on all but the discriminator.
+        weight_decay: AdamW's weight decay, on all but the discriminator. It has shown no gain.
     """
 
     pixel_weight: float = 1.0

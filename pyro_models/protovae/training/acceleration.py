@@ -19,6 +19,7 @@ class Acceleration:
     """Options that should make a fit quicker on a GPU.
 
     All are off by default, since none has run on one. Only `bf16` changes more than the rounding.
+    DisCo's stage ignores them.
 
     Args:
         resident: Keep all the images on the device, if they fit.
@@ -27,6 +28,7 @@ class Acceleration:
         compile: Pass each network through `torch.compile`.
         graph: Record the gradient's kernels once as a CUDA graph, and replay them at each step.
         read_every: Steps between copies of the losses to the host, each of which synchronises the device.
+            Ctrl-C and a non-finite loss are noticed up to this many steps late.
     """
 
     resident: bool = False

@@ -12,6 +12,7 @@ from sklearn.decomposition import PCA
 from pyro_models.data.images import ImageSet
 from pyro_models.data.images.image_set import conform
 from pyro_models.errors import InputError
+from pyro_models.metrics import knn_accuracy
 from pyro_models.metrics.disentanglement import sample_codes
 from pyro_models.metrics.information import information_matrix
 from pyro_models.protovae import ProtoVAE
@@ -74,7 +75,12 @@ def prototype_figure(model: ProtoVAE, images: ImageSet) -> Figure:
         for points, name in zip(embedded, names, strict=True):
             ax.scatter(points[:, 0], points[:, 1], s=10, alpha=0.6, linewidths=0, label=name)
         ax.set(xlabel=f"first {axis}", ylabel=f"second {axis}")
-    ax.set_title("Prototype space: pairs of images that differ in one factor")
+    changed = np.repeat(np.arange(len(names)), embedded.shape[1])
+    accuracy = knn_accuracy(np.concatenate(list(embedded)), changed)
+    ax.set_title(
+        "Prototype space: pairs of images that differ in one factor\n"
+        f"10-NN accuracy of the changed factor: {accuracy:.2f} (chance: {1 / len(names):.2f})"
+    )
     figure.legend(title="changed factor", loc="outside right center", markerscale=2, frameon=False)
     return figure
 

@@ -42,6 +42,14 @@ def test_pairs_differ_in_exactly_their_own_factor():
     assert ((before != after) == np.eye(3, dtype=bool)[:, None]).all()
 
 
+@pytest.mark.parametrize(("apart", "least", "most"), [(50, 1, 1), (0, 0.4, 0.6)])
+def test_the_prototype_space_states_how_well_it_parts_the_factors(apart, least, most, monkeypatch):
+    embedded = np.random.default_rng(0).normal(size=(2, 200, 2)) + apart * np.arange(2)[:, None, None]
+    monkeypatch.setattr("pyro_models.reports.protovae.figures.embed_pairs", lambda *_: embedded)
+    title = prototype_figure(None, IMAGES).axes[0].get_title()
+    assert least <= float(title.split("changed factor: ")[1][:4]) <= most
+
+
 @pytest.mark.parametrize("dim", [1, 2, 3])
 def test_the_prototype_space_shows_each_factor(dim):
     model = fitted(embedding_dim=dim)
