@@ -29,7 +29,7 @@ def words_of(line):
 
 
 def found_in_the_manual(pattern, without=r"\Z"):
-    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))):
+    for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))):
         text = re.sub(without, "", page.read_text("utf-8"), flags=re.DOTALL)
         for code in re.findall(pattern, text, re.DOTALL) if page != write_commands.PAGE else ():
             yield from filter(None, map(words_of, code.replace("\\\n", " ").splitlines()))
