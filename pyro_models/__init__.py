@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pyro_models.runtime.distributed import alone
 
 __all__ = ["NPDV", "InputError", "OutOfMemoryError", "ProtoVAE", "TrainingError", "alone"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Importing torch takes seconds, which `--help` should not pay.
 _LAZY = {"NPDV": "npdv", "ProtoVAE": "protovae", "alone": "runtime.distributed"}

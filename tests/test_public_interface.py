@@ -12,7 +12,7 @@ import write_api
 from tests.fixtures import interface
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RELEASED = json.loads(interface.RELEASED.read_text("utf-8"))
 PUBLIC = {package.__name__: dict(write_api.public(package)) for package in write_api.packages()}
 

@@ -25,24 +25,26 @@ def folder(request, tmp_path):
     return shutil.copytree(Path(__file__).parent / f"fixtures/format-{request.param}", tmp_path / "saved")
 
 
+def saved_models(kind):
+    folders = sorted((Path(__file__).parent / "fixtures").glob(f"format-*/{kind}-*/"))
+    return pytest.mark.parametrize("saved", folders, ids=lambda path: f"{path.parent.name}-{path.name}")
+
+
 def assert_as_recorded(outputs, recorded):
-    for name, values in outputs.items():
-        np.testing.assert_allclose(values, recorded[name], rtol=1e-3, atol=1e-4, err_msg=name)
+    for name in recorded.keys() - {"rows"}:
+        np.testing.assert_allclose(outputs[name], recorded[name], rtol=1e-3, atol=1e-4, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["default", "poisson", "negative-binomial", "bernoulli", "point"])
-def test_a_saved_npdv_gives_its_outputs(folder, name):
-    recorded = np.load(folder / f"npdv-{name}.npz")
-    assert_as_recorded(npdv_outputs(NPDV.load(folder / f"npdv-{name}", "cpu"), recorded["rows"]), recorded)
+@saved_models("npdv")
+def test_a_saved_npdv_gives_its_outputs(saved):
+    recorded = np.load(saved.with_suffix(".npz"))
+    assert_as_recorded(npdv_outputs(NPDV.load(saved, "cpu"), recorded["rows"]), recorded)
 
 
-@pytest.mark.parametrize("name", ["default", "mixture", "groupified", "disco", "dense"])
-def test_a_saved_protovae_gives_its_outputs(folder, name):
-    model, images = (
-        ProtoVAE.load(folder / f"protovae-{name}", "cpu"),
-        np.load(folder / "inputs.npz")["images"],
-    )
-    assert_as_recorded(protovae_outputs(model, images), np.load(folder / f"protovae-{name}.npz"))
+@saved_models("protovae")
+def test_a_saved_protovae_gives_its_outputs(saved):
+    outputs = protovae_outputs(ProtoVAE.load(saved, "cpu"), np.load(saved.with_name("inputs.npz"))["images"])
+    assert_as_recorded(outputs, np.load(saved.with_suffix(".npz")))
 
 
 @pytest.mark.parametrize("name", ["table", "texts"])
