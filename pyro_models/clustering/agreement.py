@@ -74,7 +74,7 @@ class NeighbourAgreement(DenseAssignments):
         self.register_buffer("links", self.logits.new_zeros((start.truncation,) * 2, dtype=torch.float64))
         self.register_buffer("threshold", self.logits.new_ones(()))
 
-    def coarsening_factors(self, z: Tensor, rows: Tensor) -> None:
+    def forward(self, z: Tensor, rows: Tensor) -> None:
         """With these two factors, the q(z) of the class docstring maximises the objective."""
         pyro.factor("agreement", self.temperature * self.field[rows, z])
         pyro.factor("tempering", (1 - self.temperature) * self.logits[rows, z])

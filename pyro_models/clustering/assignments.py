@@ -133,7 +133,7 @@ class Assignments(Part):
     def guide_partition(self) -> None:
         """The guide's sites for the partition."""
 
-    def coarsening_factors(self, z: Tensor, rows: Tensor) -> None:
+    def forward(self, z: Tensor, rows: Tensor) -> None:
         """Factors on z, inside the model's plate."""
 
     def observe_labels(self, classes: Tensor | None, z: Tensor, batch: Batch) -> None:

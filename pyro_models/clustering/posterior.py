@@ -150,7 +150,7 @@ class PartitionPosterior(Assignments):
             draws = draws[min(chain, CHAINS - 1)]
         pyro.sample("partition", Draws(draws.reshape(-1, self.used)))
 
-    def coarsening_factors(self, z: Tensor, rows: Tensor) -> None:
+    def forward(self, z: Tensor, rows: Tensor) -> None:
         """The two factors of `Coarsening`, with the neighbours held at their q(z). z must be a candidate."""
         if not self.used:
             return

@@ -65,7 +65,7 @@ class NPDVModel(nn.Module):
         with points:
             self._map_factor(x, batch)
             if z is not None:
-                self.clustering.coarsening_factors(z, batch.rows)  # "agreement" and "tempering".
+                self.clustering(z, batch.rows)  # The factors "agreement" and "tempering".
                 self.clustering.observe_labels(classes, z, batch)  # "votes" and "known".
         self._shared_map_factor(batch)
 
