@@ -33,9 +33,11 @@ def central_partition(draws: Indices, sizes: Floats) -> Indices:
 
 def relabelled(draws: Indices, central: Indices, sizes: Floats) -> Indices:
     """The draws, with each cluster renamed to the central cluster that holds most of its points."""
-    shape = (draws.shape[1], central.max() + 1)
-    overlaps = (sparse.coo_array((sizes, (labels, central)), shape).toarray() for labels in draws)
-    return np.stack([table.argmax(1)[labels] for table, labels in zip(overlaps, draws, strict=True)])
+    count, renamed = int(central.max()) + 1, []
+    for labels in draws.astype(np.int64):
+        overlaps = np.bincount(labels * count + central, sizes, (labels.max() + 1) * count)
+        renamed.append(overlaps.reshape(-1, count).argmax(1)[labels])
+    return np.stack(renamed)
 
 
 def cluster_tree(draws: Indices, central: Indices, sizes: Floats, links: Floats) -> Indices:

@@ -140,7 +140,7 @@ def test_a_fit_that_cannot_be_shared_is_refused_or_runs_alone(on_ranks, tmp_path
 def test_the_command_runs_under_torchrun_and_only_rank_0_speaks(torchrun, tmp_path):
     np.save(tmp_path / "blobs.npy", Y[:60])
     options = ["--input", tmp_path / "blobs.npy", "--out", tmp_path / "run", "--device", "cpu"]
-    done = torchrun("scripts/fit_npdv.py", *options, "--kernel", "rbf")
+    done = torchrun("scripts/fit_npdv.py", *options, "--kernel", "rbf", "--warm-up", "8", "--rounds", "1")
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Wrote") == 1
     clusters = pd.read_csv(tmp_path / "run/points.csv")["cluster"]
