@@ -9,6 +9,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 from scipy.stats import norm
 from sklearn.impute import KNNImputer
 from sklearn.neighbors import KNeighborsClassifier
@@ -88,10 +89,13 @@ def measure(model: NPDV, split: Split, peer: Callable[[Split], float]) -> Scores
 
 
 def umap_accuracy(split: Split, seed: int) -> float:
+    threads = torch.get_num_threads()
     from umap import UMAP
 
     umap = UMAP(random_state=seed, n_jobs=1).fit(split.fitted.X)
-    return split.accuracy(umap.embedding_, umap.transform(split.new.X))
+    placed = umap.transform(split.new.X)
+    torch.set_num_threads(threads)  # Importing UMAP starts numba's pool, which resets PyTorch's threads.
+    return split.accuracy(umap.embedding_, placed)
 
 
 def fitted_model(data: LabelledSet, seed: int, models: Path | None) -> NPDV:
