@@ -62,21 +62,22 @@ class NPDVModel(nn.Module):
         z, x, points = self.bare(batch)
         # rho ~ LogNormal; c ~ the prior's partition of the components; the factor links(c, rho).
         classes = self.clustering.sample_partition(prior) if isinstance(prior, MixturePrior) else None
+        weight = self.visualization.weight * batch.features.shape[1]  # lambda / N
         with points:
-            self._map_factor(x, batch)
+            self._map_factor(weight, x, batch)
             if z is not None:
                 self.clustering(z, batch.rows)  # The factors "agreement" and "tempering".
                 self.clustering.observe_labels(classes, z, batch)  # "votes" and "known".
-        self._shared_map_factor(batch)
+        self._shared_map_factor(weight, batch)
 
-    def _map_factor(self, x: Tensor, batch: Batch) -> None:
+    def _map_factor(self, weight: float, x: Tensor, batch: Batch) -> None:
         """Each row's part of -lambda R."""
-        if weight := self.visualization.weight * batch.features.shape[1]:
+        if weight:
             pyro.factor("map", -weight * self.visualization.point_loss(x, batch.rows, self.graph))
 
-    def _shared_map_factor(self, batch: Batch) -> None:
+    def _shared_map_factor(self, weight: float, batch: Batch) -> None:
         """The part of -lambda R that depends on V alone."""
-        if weight := self.visualization.weight * batch.features.shape[1]:
+        if weight:
             cached = self.visualization.frozen_loss
             shared = self.visualization.shared_loss() if cached is None else cached
             pyro.factor("map_shared", -weight * batch.total * shared)
