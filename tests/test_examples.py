@@ -1,6 +1,5 @@
 """The worked examples of docs/examples run, and show what their text says."""
 
-import re
 import warnings
 from dataclasses import astuple
 from pathlib import Path
@@ -10,8 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from pyro_models import NPDV
 from pyro_models.npdv import Schedule
-
-EXAMPLES = Path(__file__).parents[1] / "docs/examples"
+from tests.manual import run_page
 
 
 @pytest.fixture
@@ -19,16 +17,15 @@ def run(tmp_path, monkeypatch):
     """Runs a page's code, and returns its variables."""
     monkeypatch.chdir(tmp_path)
 
-    def run_page(name, schedule=None):
+    def run_example(name, schedule=None):
         if schedule:
             monkeypatch.setattr(Schedule.__init__, "__defaults__", astuple(schedule))
-        text, variables = (EXAMPLES / f"{name}.md").read_text("utf-8"), {"__name__": name}
         with warnings.catch_warnings(action="ignore"):
-            exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), variables)
+            variables = run_page(f"docs/examples/{name}.md", __name__=name)
         assert Path(f"{name}.png").exists()
         return variables
 
-    return run_page
+    return run_example
 
 
 def test_the_named_topics_hold_their_newsgroups_and_are_saved(run, real_data):

@@ -4,14 +4,13 @@ import ast
 import inspect
 import json
 import re
-from pathlib import Path
 
 import pytest
 import write_api
 
 from tests.fixtures import interface
+from tests.manual import ROOT, python_blocks
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RELEASED = json.loads(interface.RELEASED.read_text("utf-8"))
 PUBLIC = {package.__name__: dict(write_api.public(package)) for package in write_api.packages()}
@@ -24,7 +23,7 @@ def test_the_reference_is_current():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_imports_only_public_names_and_its_links_lead_somewhere(page):
     text = page.read_text("utf-8")
-    code = ast.parse("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)))
+    code = ast.parse("\n".join(python_blocks(page)))
     for node in ast.walk(code):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("pyro_models"):
             assert {alias.name for alias in node.names} <= PUBLIC.get(node.module, {}).keys(), node.module

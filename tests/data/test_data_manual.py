@@ -1,6 +1,4 @@
-import re
 from dataclasses import astuple
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,8 +6,8 @@ from sklearn.datasets import make_blobs
 
 from pyro_models.npdv import Schedule
 from pyro_models.visualization import TSNE
+from tests.manual import run_page
 
-MANUAL = Path(__file__).parents[2] / "docs/data.md"
 TOPICS = ["river lake shore boat fish water", "court judge trial jury lawyer crime"]
 
 
@@ -23,10 +21,8 @@ def test_the_manuals_code_runs(tmp_path, monkeypatch):
     table = table.astype(object).mask(np.eye(60, 4, dtype=bool), "unknown")
     table.to_excel("customers.xlsx", index=False)
     table[:9].to_csv("new-customers.csv", index=False)
-    names = {
-        "texts": [" ".join(np.random.default_rng(n).choice(TOPICS[n % 2].split(), 9)) for n in range(60)]
-    }
-    exec("\n".join(re.findall(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)), names)
+    texts = [" ".join(np.random.default_rng(n).choice(TOPICS[n % 2].split(), 9)) for n in range(60)]
+    names = run_page("docs/data.md", texts=texts)
     np.testing.assert_allclose(names["later"].features, names["data"].features[:9])
     assert names["later"].feature_names == ["spend", "age", "visits"]
     assert {"river", "court"} <= {word for words in names["keywords"] for word in words}

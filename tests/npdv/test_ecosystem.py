@@ -1,9 +1,7 @@
 """NPDV among scikit-learn, pandas, SciPy, torch and AnnData."""
 
-import re
 import warnings
 from dataclasses import astuple
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,6 +21,7 @@ from pyro_models.likelihoods import GaussianLikelihood
 from pyro_models.npdv import Schedule
 from pyro_models.npdv.single_cell import fit_anndata
 from pyro_models.visualization import TSNE
+from tests.manual import run_page
 
 BLOBS, TRUTH = make_blobs(120, 5, centers=3, random_state=1)
 Y = BLOBS.round(0)
@@ -202,11 +201,9 @@ def test_anndata_warns_of_raw_counts(adata):
 )
 def test_the_manuals_examples_run(page, name, shape, tmp_path, monkeypatch):
     pytest.importorskip("anndata")
-    text = (Path(__file__).parents[2] / f"{page}.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Schedule.__init__, "__defaults__", astuple(Schedule(1, 0)))
     monkeypatch.setattr(TSNE, "steps", 10)
-    names = {}
     with warnings.catch_warnings(action="ignore"):
-        exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
+        names = run_page(f"{page}.md")
     assert names[name].shape == shape

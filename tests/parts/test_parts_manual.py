@@ -1,6 +1,5 @@
 """The code of docs/parts.md, in Python and from the command line."""
 
-import re
 import sys
 from pathlib import Path
 
@@ -13,9 +12,10 @@ from pyro_models.cli.npdv import main
 from pyro_models.cli.npdv.parts import FAMILIES, NAMES, build_part
 from pyro_models.contracts import check_part
 from pyro_models.errors import InputError
+from tests.manual import ROOT, python_blocks
 
-MANUAL = (Path(__file__).parents[2] / "docs/parts.md").read_text("utf-8")
-BLOCKS = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+MANUAL = (ROOT / "docs/parts.md").read_text("utf-8")
+BLOCKS = python_blocks("docs/parts.md")
 
 
 @pytest.fixture

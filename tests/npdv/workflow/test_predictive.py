@@ -1,9 +1,7 @@
 """Pyro's `Predictive` on a fitted model, against distributions that are known in closed form."""
 
 import copy
-import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +16,7 @@ from pyro_models.errors import InputError
 from pyro_models.kernels import ARD
 from pyro_models.likelihoods import PoissonLikelihood
 from pyro_models.priors import DirichletProcess, InferredDirichletProcess, NormalWishart, StudentT
+from tests.manual import run_page
 
 DRAWS = 200
 
@@ -136,6 +135,5 @@ def test_one_component_has_one_cluster_a_priori(brief, rows):
 def test_the_manuals_code_runs(brief, monkeypatch):
     pytest.importorskip("arviz")
     monkeypatch.setattr(pyro_models, "NPDV", lambda n_chains: brief(n_chains=2))
-    manual, names = (Path(__file__).parents[3] / "docs/workflow.md").read_text("utf-8"), {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    names = run_page("docs/workflow.md")
     assert names["replicas"].shape == names["imagined"].shape == (50, 150, 4)
