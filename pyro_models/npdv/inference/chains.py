@@ -37,6 +37,8 @@ def fit_chains(
     The first chain is the fit that one chain alone would be. Its checkpoint is the folder itself, and chain
     c's is the subfolder `chain-c`. A finished chain's stays, at its last step, until all have finished.
     """
+    if resume and checkpoint is None:
+        raise InputError("resume needs the checkpoint folder of the unfinished fit")
     if keep_checkpoint and checkpoint is None:
         raise InputError("keep_checkpoint needs a checkpoint folder")
     folders = [] if checkpoint is None else _folders(Path(checkpoint), n_chains, resume)

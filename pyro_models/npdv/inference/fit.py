@@ -129,8 +129,6 @@ def fit_rows(
     side: SideInputs | None = None,
 ) -> tuple[Fitted, History]:
     """Encode the rows and train on them. Duplicate rows become one point, and so get one result."""
-    if resume and checkpoint is None:
-        raise InputError("resume needs the checkpoint folder of the unfinished fit")
     if first_defaults := resume and checkpoint is not None and has_first_defaults(checkpoint):
         settings = settings.with_first_defaults()
     side, given = side or SideInputs(), values

@@ -6,16 +6,14 @@ The known points of each class are a cell of their own.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from pyro_models.clustering import summaries, trees
 from pyro_models.clustering.trees import Floats, Indices
 from pyro_models.neighbours.edges import directed_matrix
 from pyro_models.npdv.posterior.fitted import Fitted
-from pyro_models.npdv.posterior.partitions import Partitions
+from pyro_models.npdv.posterior.partitions import Partitions, indicator
 
 CASTING_VOTE = 0.02
 """The central chain's extra weight. Rounding would otherwise decide an even vote, and differently for each
@@ -110,11 +108,6 @@ def aligned(draws: Indices, overlap: Floats, central: Indices, anchors: Indices)
     held = np.where(anchored, 2 * overlap.sum() * overlap, overlap) @ indicator(central)
     named = np.stack([(indicator(labels + 1).T @ held).argmax(1)[labels + 1] for labels in draws])
     return np.where(draws < 0, -1, named)
-
-
-def indicator(labels: Indices) -> Any:
-    """A SciPy matrix with a row for each label, in which that column is 1."""
-    return sparse.csr_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)))
 
 
 def _cells(components: Indices, labels: Indices) -> Indices:

@@ -56,7 +56,7 @@ class Partitions:
 
     def overlaps(self, groups: Indices) -> Floats:
         """(K', G): the expected number of each component's points in each of the `groups`, (N,)."""
-        members, table = _one_hot(groups), np.zeros((self.draws.shape[1], groups.max() + 1))
+        members, table = indicator(groups), np.zeros((self.draws.shape[1], groups.max() + 1))
         for number, block in enumerate(self._responsibilities()):
             table += (block.T @ members[number * BLOCK : (number + 1) * BLOCK]).toarray()
         return table
@@ -84,12 +84,12 @@ class Partitions:
     def all_together(self, points: Indices) -> float:
         weights = sparse.vstack(list(self._responsibilities(points)))
         distinct, counts = np.unique(self.draws, axis=0, return_counts=True)
-        chances = [(weights @ _one_hot(labels)).toarray().prod(0).sum() for labels in distinct]
+        chances = [(weights @ indicator(labels)).toarray().prod(0).sum() for labels in distinct]
         return min(1.0, float(np.average(chances, weights=counts)))
 
     def pairs_together(self, points: Indices) -> Floats:
         weights = sparse.vstack(list(self._responsibilities(points)))
-        members = sparse.hstack([_one_hot(labels) for labels in self.draws])
+        members = sparse.hstack([indicator(labels) for labels in self.draws])
         together: Floats = weights @ (weights @ (members @ members.T).toarray() / len(self.draws)).T
         together[points[:, None] == points] = 1
         return together.clip(max=1, out=together)
@@ -181,7 +181,8 @@ def mean_weights(prior: Prior) -> Floats:
     return log_stick_weights((a / (a + b)).log(), (b / (a + b)).log()).exp().numpy()
 
 
-def _one_hot(labels: Indices) -> Any:
+def indicator(labels: Indices) -> Any:
+    """A SciPy matrix with a row for each label, in which that column is 1. The row for -1 is empty."""
     return sparse.eye_array(labels.max() + 2, labels.max() + 1, format="csr")[labels]
 
 

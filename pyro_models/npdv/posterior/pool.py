@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from pyro_models.clustering.side.group_weights import sample_group_weights
 from pyro_models.clustering.trees import Floats, Indices
 from pyro_models.npdv.posterior.agreement import ChainAgreement, central_chain
-from pyro_models.npdv.posterior.consensus import Consensus, chain_weights, indicator, occupied
+from pyro_models.npdv.posterior.consensus import Consensus, chain_weights, occupied
 from pyro_models.npdv.posterior.edits import Edits
 from pyro_models.npdv.posterior.fitted import Fitted
-from pyro_models.npdv.posterior.partitions import Partitions
+from pyro_models.npdv.posterior.partitions import Partitions, indicator
 from pyro_models.priors import GroupedPrior, Prior
 
 
