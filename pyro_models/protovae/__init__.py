@@ -11,6 +11,7 @@ from pyro_models.protovae.objectives.base import Objective
 from pyro_models.protovae.objectives.baselines import AnnealedVAE, BetaTCVAE, BetaVAE, FactorVAE, PlainVAE
 from pyro_models.protovae.objectives.disco import DisCo
 from pyro_models.protovae.objectives.groupified import GroupifiedFactorVAE
+from pyro_models.protovae.objectives.local import LocalPrototypical
 from pyro_models.protovae.objectives.prototypical import Prototypical
 from pyro_models.protovae.training.acceleration import Acceleration
 from pyro_models.protovae.training.checkpoints import Checkpoints
@@ -31,6 +32,7 @@ __all__ = [
     "FactorVAE",
     "GroupifiedFactorVAE",
     "LatentMixtures",
+    "LocalPrototypical",
     "Monitor",
     "Objective",
     "PlainVAE",

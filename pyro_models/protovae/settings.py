@@ -22,12 +22,14 @@ from pyro_models.protovae.networks.architecture import Architecture
 from pyro_models.protovae.objectives.base import Objective
 from pyro_models.protovae.objectives.baselines import AnnealedVAE, BetaTCVAE, BetaVAE, FactorVAE, PlainVAE
 from pyro_models.protovae.objectives.groupified import GroupifiedFactorVAE
+from pyro_models.protovae.objectives.local import LocalPrototypical
 from pyro_models.protovae.objectives.prototypical import DEPARTURES, Prototypical
 from pyro_models.runtime.training.resuming import changed_setting
 
 _OBJECTIVES = (
     Objective,
     Prototypical,
+    LocalPrototypical,
     PlainVAE,
     BetaVAE,
     AnnealedVAE,

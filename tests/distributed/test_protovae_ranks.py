@@ -30,6 +30,7 @@ IMAGES = np.random.default_rng(0).random((20, 8, 8))
 CASES = [
     (protovae.Prototypical(log_ratio=True, permute_all=True, detach_kl=True, squared_distance=True), Parts()),
     (protovae.Prototypical(), Parts(prior=PitmanYor())),
+    (protovae.LocalPrototypical(), Parts()),
     (protovae.AnnealedVAE(), Parts()),
     (protovae.BetaTCVAE(), Parts()),
     (protovae.GroupifiedFactorVAE(warm_up=0, active_kl=0), Parts()),

@@ -10,6 +10,7 @@ TINY = protovae.Architecture((4, 4), (4, 4), (4, 4), 16, (8, 8))
 OBJECTIVES = [
     protovae.Prototypical(),
     protovae.Prototypical(log_ratio=True, permute_all=True, detach_kl=True, squared_distance=True),
+    protovae.LocalPrototypical(relax=0.6),
     protovae.PlainVAE(),
     protovae.BetaVAE(),
     protovae.AnnealedVAE(),

@@ -21,6 +21,7 @@ IMAGE_SETS = (
 )
 METHODS = (
     "protovae",
+    "local-protovae",
     "vae",
     "beta-vae",
     "annealed-vae",

@@ -35,7 +35,8 @@ DATASETS = {
     "rooms": Dataset(images.Rooms, presets.SHAPES3D),
 }
 
-BASELINES: dict[str, Objective] = {
+OBJECTIVES: dict[str, Objective] = {
+    "local-protovae": protovae.LocalPrototypical(),
     "vae": protovae.PlainVAE(),
     "beta-vae": protovae.BetaVAE(),
     "annealed-vae": protovae.AnnealedVAE(),
@@ -68,9 +69,9 @@ def choose_stages(args: argparse.Namespace) -> tuple[ProtoVAE, DisCo | None]:
         if args.factors:
             raise InputError("--factors reads the VAE's latents, which DisCo's codes replace")
         disco = _assigned(replace(preset.disco, steps=args.steps or preset.disco.steps), args.set)
-        objective = BASELINES["vae"]
+        objective = OBJECTIVES["vae"]
     else:
-        objective = BASELINES.get(args.method, preset.objective)
+        objective = OBJECTIVES.get(args.method, preset.objective)
         if isinstance(objective, protovae.FactorVAE):
             # A baseline's discriminator has to keep pace with the same networks as ProtoVAE's.
             rate = min(preset.learning_rate, presets.CPU.objective.discriminator_learning_rate)

@@ -91,6 +91,8 @@ class Prototypical(Objective):
 
 
 class PrototypicalPenalty(nn.Module):
+    network = PairNetwork
+
     def __init__(self, objective: Prototypical, sizes: Sizes) -> None:
         super().__init__()
         if objective.several > sizes.latent_dim:
@@ -98,7 +100,7 @@ class PrototypicalPenalty(nn.Module):
         self.objective = objective
         self.distance = losses.squared_euclidean if objective.squared_distance else losses.euclidean
         self.adversarial = losses.log_ratio if objective.log_ratio else losses.saturating
-        self.pairs = PairNetwork(sizes.image, sizes.latent_dim, objective.embedding_dim, sizes.architecture)
+        self.pairs = self.network(sizes.image, sizes.latent_dim, objective.embedding_dim, sizes.architecture)
         self.discriminator = None
         if objective.alpha:
             self.discriminator = Discriminator(
@@ -110,11 +112,11 @@ class PrototypicalPenalty(nn.Module):
             )
 
     def forward(self, vae: VAEPass) -> None:
-        weights, examples = self.objective, slice(self.objective.episode_size or None)
+        weights, examples = self._weights(vae.progress), slice(self.objective.episode_size or None)
         z, logits, dim = vae.z[examples], vae.logits[examples], vae.z.shape[1]
         intervened, labels = self._intervene(z, vae.progress)
         # All the sets go through both networks as one batch of (B, sets).
-        heads = vae.run(embed_pairs, vae.model.decoder, self.pairs, logits, intervened.transpose(0, 1))
+        heads = self._embed(vae, logits, intervened.transpose(0, 1))
         embedded, change = (head.transpose(0, 1) for head in heads)
         kl = vae.latent_kl().detach() if weights.detach_kl else vae.latent_kl()
         matching = (embedded[:dim], embedded[dim], labels, kl, self.distance)
@@ -133,6 +135,12 @@ class PrototypicalPenalty(nn.Module):
         if weights.sparsity:
             moved = losses.sparsity(pixel_means(logits), vae.decode(intervened[:dim]))
             pyro.factor("sparsity", -weights.sparsity * moved)
+
+    def _weights(self, progress: float) -> Prototypical:
+        return self.objective
+
+    def _embed(self, vae: VAEPass, logits: Tensor, latents: Tensor) -> tuple[Tensor, Tensor]:
+        return vae.run(embed_pairs, vae.model.decoder, self.pairs, logits, latents)
 
     def _intervene(self, z: Tensor, progress: float) -> tuple[Tensor, Tensor]:
         """The d support sets, the query set and perhaps a joint set, (sets, B, d); and the labels."""

@@ -36,8 +36,8 @@ class Checkpoints:
     """Where a fit saves its state: every `seconds`, on Ctrl-C or SIGTERM, and at its end.
 
     A resumed run may be given more steps. Schedules follow the total, so that differs from one long run for
-    AnnealedVAE, Groupified FactorVAE, `curriculum` and the aids. Of a set with over 2^27 values, only 256
-    images are compared with those that the run began with.
+    AnnealedVAE, Groupified FactorVAE, `relax`, `curriculum` and the aids. Of a set with over 2^27 values,
+    only 256 images are compared with those that the run began with.
 
     Args:
         folder: The checkpoint's folder. Give each stage its own.

@@ -183,7 +183,7 @@ def test_an_output_folder_among_the_pictures_is_refused(tmp_path, capsys):
 
 def test_the_names_offered_are_the_names_known():
     assert tuple(choices.DATASETS) == protovae.IMAGE_SETS
-    assert ("protovae", *choices.BASELINES, "disco") == protovae.METHODS
+    assert ("protovae", *choices.OBJECTIVES, "disco") == protovae.METHODS
 
 
 def test_help_imports_no_torch():
