@@ -24,7 +24,7 @@ class LocalPrototypical(Prototypical):
         noise: The standard deviation of the noise on the maps, which drowns any faint mark by which the
             decoder could name a latent.
         relax: The share of training by which `lambda_` and `kappa` have fallen, so that small factors can
-            take latents too. They are whole for its first half. At 0 they never fall.
+            take latents too. They begin to fall at half that share. At 0 they never fall.
         relaxed: The share of those weights that then remains.
     """
 
@@ -47,6 +47,8 @@ class LocalPrototypical(Prototypical):
         for name in ("relax", "relaxed"):
             if getattr(self, name) > 1:
                 raise InputError(f"{name} is a share, from 0 to 1, not {getattr(self, name)}")
+        if not self.relax and self.relaxed != LocalPrototypical.relaxed:
+            raise InputError("relaxed has no effect with relax=0, since the weights then never fall")
 
     @property
     def scheduled(self) -> bool:

@@ -81,9 +81,8 @@ def test_every_method_trains_saves_loads_and_is_scored(method, dsprites, tmp_pat
     again = json.loads(capsys.readouterr().out)
     assert {"mig", "dci", "factor_vae", "beta_vae", "sap", "infomec_modularity", "samples"} < again.keys()
     assert again.items() <= results(tmp_path).items()
-    expected = {"protovae": "prototypical", "vae": "plainvae", "disco": "plainvae"}.get(
-        method, method.replace("-", "")
-    )
+    spelt = method.replace("-", "").replace("protovae", "prototypical")
+    expected = {"vae": "plainvae", "disco": "plainvae"}.get(method, spelt)
     assert again["settings"]["objective"]["class"].lower() == expected
     assert ("disco" in again["settings"]) == (method == "disco")
 

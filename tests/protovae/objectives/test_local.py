@@ -66,7 +66,7 @@ def test_falling_weights_are_a_schedule():
     assert not LocalPrototypical(relax=0).scheduled
 
 
-@pytest.mark.parametrize("bad", [{"relax": 2}, {"relaxed": 1.5}, {"noise": -1}])
+@pytest.mark.parametrize("bad", [{"relax": 2}, {"relaxed": 1.5}, {"relaxed": 0.5, "relax": 0}, {"noise": -1}])
 def test_a_bad_option_is_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         LocalPrototypical(**bad)
